@@ -21,8 +21,10 @@ def under_sanitizer(solver, tool, log):
     return solver.but(program=(*watch, *solver.program))
 
 
-@pytest.mark.parametrize("route", ["staged", "ipc", "nccl"])
-def test_compute_sanitizer_finds_nothing_in_any_route(card, route):
+@pytest.mark.parametrize("route", ["staged", "ipc", "nccl", "cuda-aware"])
+def test_compute_sanitizer_finds_nothing_in_any_route(card, route, request):
+    if route == "cuda-aware":
+        card = request.getfixturevalue("cuda_aware").but(env=UCX)
     watched = under_sanitizer(card, "memcheck", card.folder / "sanitizer.%p.log")
     watched = on_route(watched, route).but(env={"GRIDLOOM_TRIAL_TIMEOUT": 150})
     watched.check(torus([24, 10]), "--split", "2x1", "--fuse", 2, "--halo", route, ranks=2)
