@@ -85,6 +85,19 @@ def test_a_write_through_a_view_that_is_gone_counts(simulation):
     assert (sim["u"][0] == -1).all()
 
 
+def test_a_field_with_only_is_assigned_and_read_whole_but_has_no_view(gl, simulation):
+    fields = {"u": {"only": "j < layer"}}
+    problem = {"grid": {"size": [6, 5]}, "params": {"layer": 3}, "fields": fields}
+    sim = simulation(problem | {"update": "u' = u + 1", "steps": 9})
+    sim["u"] = VALUES
+    np.testing.assert_array_equal(sim["u"], VALUES * (np.arange(5) < 3))
+    sim.params["layer"] = 2
+    sim.step()
+    np.testing.assert_array_equal(sim["u"], (VALUES + 1) * (np.arange(5) < 2))
+    with pytest.raises(gl.ProblemError, match="has `only`"):
+        np.from_dlpack(sim.view("u"))
+
+
 def test_views_share_memory_and_copies_do_not(simulation):
     sim = simulation(ring())
     block = sim.view("u")

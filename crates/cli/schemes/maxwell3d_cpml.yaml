@@ -29,18 +29,18 @@ fields:
   bx: {}
   by: {}
   bz: {}
-  pexy: {}
-  pexz: {}
-  peyz: {}
-  peyx: {}
-  pezx: {}
-  pezy: {}
-  pbxy: {}
-  pbxz: {}
-  pbyz: {}
-  pbyx: {}
-  pbzx: {}
-  pbzy: {}
+  pexy: {only: sey > 0}
+  pexz: {only: sez > 0}
+  peyz: {only: sez > 0}
+  peyx: {only: sex > 0}
+  pezx: {only: sex > 0}
+  pezy: {only: sey > 0}
+  pbxy: {only: shy > 0}
+  pbxz: {only: shz > 0}
+  pbyz: {only: shz > 0}
+  pbyx: {only: shx > 0}
+  pbzx: {only: shx > 0}
+  pbzy: {only: shy > 0}
 update:
   - |
     dpbxy = (ez[0, 1, 0] - ez); npbxy = Bhy * pbxy + Ahy * dpbxy; pbxy' = npbxy

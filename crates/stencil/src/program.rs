@@ -2,13 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::ir::{Boundaries, FieldId, Norm, Offset, Op, Precision, Stage, Update, ValueId, reads};
+use crate::ir::{
+    Boundaries, Extent, FieldId, Norm, Offset, Op, Precision, Stage, Update, ValueId, reads,
+};
 use crate::region::Reach;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Field {
     pub name: String,
     pub boundaries: Boundaries,
+    /// Outside it every stage gives the field 0, and its buffers have no cells. Its fixed ghosts are 0.
+    pub extent: Option<Extent>,
 }
 
 impl Field {
@@ -126,10 +130,9 @@ impl Program {
             against = self.fields.len();
             let value = read_of(&mut stages[first], field);
             stages[first].outputs.push((against, value));
-            let Field { name, boundaries } = self.fields[field].clone();
             self.fields.push(Field {
-                name: format!("{name} before the step"),
-                boundaries,
+                name: format!("{} before the step", self.fields[field].name),
+                ..self.fields[field].clone()
             });
             self.buffers.push(2);
         }
@@ -168,6 +171,8 @@ impl Program {
                     && [new, old]
                         .into_iter()
                         .all(|field| written_once(field) && !taken(field) && is_kept(field))
+                    && self.fields[new].extent.is_none()
+                    && self.fields[old].extent.is_none()
                     && pointwise
                     && !watched
                 {
@@ -180,6 +185,34 @@ impl Program {
 
     pub fn stages(&self) -> usize {
         self.update.stages.len()
+    }
+
+    /// The extents of its fields, each once.
+    pub fn extents(&self) -> Vec<&Extent> {
+        let mut all = vec![];
+        for extent in self.fields.iter().flat_map(|field| &field.extent) {
+            if !all.contains(&extent) {
+                all.push(extent);
+            }
+        }
+        all
+    }
+
+    /// Which of those a field has.
+    pub fn extent_number(&self, field: FieldId) -> Option<usize> {
+        let extent = self.fields[field].extent.as_ref()?;
+        self.extents().iter().position(|&known| known == extent)
+    }
+
+    /// How many whole arrays these fields come to.
+    pub fn arrays(&self, fields: impl IntoIterator<Item = FieldId>) -> f64 {
+        let share = |field: FieldId| {
+            self.fields[field]
+                .extent
+                .as_ref()
+                .map_or(1.0, Extent::share)
+        };
+        fields.into_iter().map(share).sum()
     }
 
     /// The sweep of `steps` whole steps.
@@ -277,11 +310,14 @@ impl Program {
                     .any(|&(f, value)| f == field && !copy(value))
             })
         };
-        let arrays: usize = (0..fields)
-            .filter(|field| !self.scratch.contains(field))
-            .map(|f| usize::from(read(f)) + usize::from(computed(f)))
-            .sum();
-        arrays * self.precision.bytes()
+        let kept = (0..fields).filter(|field| !self.scratch.contains(field));
+        let moved = (kept.clone().filter(|&f| read(f))).chain(kept.filter(|&f| computed(f)));
+        self.bytes(moved)
+    }
+
+    /// What these fields take for each cell of the grid, to the next byte.
+    pub fn bytes(&self, fields: impl IntoIterator<Item = FieldId>) -> usize {
+        (self.arrays(fields) * self.precision.bytes() as f64).ceil() as usize
     }
 }
 

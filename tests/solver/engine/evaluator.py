@@ -47,6 +47,16 @@ class Grid:
     def nodes(self):
         return [np.arange(length) for length in self.size]
 
+    def confined(self, problem, values):
+        """The fields, with 0 wherever an `only` does not hold."""
+        indices = dict(zip("ijk", np.ix_(*self.nodes()), strict=False))
+
+        def masked(name, array):
+            holds = self.value(problem["fields"][name].get("only", 1), self.nodes(), **indices)
+            return np.where(holds != 0, array, 0).astype(self.dtype)
+
+        return {name: masked(name, array) for name, array in values.items()}
+
     def around(self, position):
         """The nodes around a position with their weights, in index order."""
         sides = []
@@ -141,7 +151,7 @@ def evaluate(problem):
     for name, declared in problem["fields"].items():
         init = declared.get("init", 0)
         start = init if isinstance(init, np.ndarray) else grid.value(init, grid.nodes())
-        values[name] = start.astype(grid.dtype)
+        values |= grid.confined(problem, {name: start})
     stages = [problem["update"]] if isinstance(problem["update"], str) else problem["update"]
     probes, monitor, output = problem.get("probes", {}), problem.get("monitor"), problem["output"]
     rows = {name: [] for name in probes}
@@ -151,9 +161,10 @@ def evaluate(problem):
         for name, probe in probes.items():
             rows[name].append(sample(grid, values, probe))
         for stage in stages:
-            values |= run_stage(grid, problem, values, stage, time)
+            values |= grid.confined(problem, run_stage(grid, problem, values, stage, time))
         for source in problem.get("sources", []):
             add_source(grid, values, source, time)
+            values = grid.confined(problem, values)
         outcome.steps = step + 1
         if "every" in output and outcome.steps % output["every"] == 0:
             for name in output["fields"]:

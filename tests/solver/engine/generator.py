@@ -10,7 +10,7 @@ import random
 
 import numpy as np
 
-from solver.engine.evaluator import AXES, MIRRORS, evaluate
+from solver.engine.evaluator import AXES, MIRRORS, Grid, evaluate
 
 # The lengths that each axis may have, by the number of axes. A large grid has GPU tiles that touch
 # no face, which run other code than those that do.
@@ -193,6 +193,31 @@ def random_problem(
         if lows:
             problem["monitor"]["until"] = 1.005 * generator.pick(lows)
     return problem
+
+
+def with_only(problem, seed):
+    """The same problem with most of its fields kept to layers, bands, combs or nothing at all."""
+    draw, grid, fields = random.Random(seed), Grid(problem), {}
+    for number, (name, field) in enumerate(problem["fields"].items()):
+        axis = (seed + number) % len(grid.size)
+        index, length = "ijk"[axis], grid.size[axis]
+        if index in problem["fields"]:
+            index = f"(z - {grid.origin[axis]}) / {grid.spacing[axis]}"
+        low, high = sorted(draw.randint(0, length) for _ in range(2))
+        place = grid.origin[axis] + low * grid.spacing[axis]
+        forms = [f"max({index} < {low}, {index} >= {high})"] * 3 + [f"{AXES[axis]} >= {place}"]
+        forms += [f"min({index} >= {low}, {index} <= {high})", f"abs(abs({index} - {low}) - 3) > 1"]
+        forms += [f"{index} < 0"] * (number > 0)
+        is_confined = number == seed % 2 or draw.random() < 0.6 or len(problem["fields"]) == 1
+        fields[name] = field | {"only": draw.choice(forms)} if is_confined else field
+    confined = problem | {"fields": fields}
+    lives = grid.confined(confined, dict.fromkeys(fields, 1))
+    confined["sources"] = [
+        source
+        for source in problem.get("sources", [])
+        if any(lives[source["field"]][node] for node, _ in grid.around(source["at"]))
+    ]
+    return confined
 
 
 def random_split(seed, ranks, size):

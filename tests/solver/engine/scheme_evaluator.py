@@ -92,7 +92,7 @@ class Scheme:
             target, expression = statement.split(" = ", 1)
             name = target.removeprefix("dt(").rstrip("')")
             written[name] = self.value(expression, names, self.grid.dtype)
-        return written
+        return self.grid.confined(self.problem, written)
 
     def integrate(self, text, start, now):
         integrator, dt = self.problem.get("integrator", {}), now["dt"]
@@ -131,9 +131,8 @@ class Scheme:
     def evaluate(self):
         """The outcome, and the rows of scalars.csv."""
         problem, grid, outcome, rows = self.problem, self.grid, Outcome(), []
-        values = {
-            name: field["init"].astype(grid.dtype) for name, field in problem["fields"].items()
-        }
+        starts = {name: field["init"] for name, field in problem["fields"].items()}
+        values = grid.confined(problem, starts)
         output, scalars, time = problem["output"], problem.get("scalars", {}), 0
         end, interval = problem.get("time", math.inf), output.get("interval", math.inf)
         marks = itertools.count(interval, interval)
@@ -164,6 +163,7 @@ class Scheme:
                     target[node] += (
                         weight * grid.value(source["add"], [[i] for i in node], **now).item()
                     )
+                values = grid.confined(problem, values)
             landing = min(end, mark)
             time = landing if now["dt"] == landing - time else time + now["dt"]
             if time >= mark:

@@ -4,7 +4,7 @@
 use anyhow::Result;
 use gridloom_formats::refuse;
 use gridloom_stencil::cuda::formula::{self, Purpose};
-use gridloom_stencil::ir::{FieldId, Formula, Globals};
+use gridloom_stencil::ir::{FieldId, Formula, Globals, reads};
 use gridloom_stencil::region::Node;
 
 use super::{SLAB_CELLS, batch, evaluate};
@@ -20,13 +20,14 @@ const COMPUTING: f64 = 0.05e-9;
 const COMPILING: f64 = 0.02;
 const COMPILING_EACH: f64 = 0.3e-3;
 
-/// The block's device, if it is the better place for a formula.
+/// The block's device, if it is the better place for a formula, which may be that of a `filled` field.
 fn device_for<'a>(
     setup: &Setup,
     block: &'a mut LocalBlock,
     formula: &Formula,
-    purpose: Purpose,
+    filled: Option<FieldId>,
 ) -> Result<Option<&'a mut dyn Formulas>> {
+    let purpose = purpose(filled);
     let (own, precision) = (block.layout.own, block.precision);
     let pays = || {
         let kernel = formula::generate(formula, purpose, precision);
@@ -36,13 +37,20 @@ fn device_for<'a>(
         kernel.table_lengths(own).iter().sum::<usize>() <= own.cells() / 16
             && on_host > COMPILING + COMPILING_EACH * kernel.operations as f64
     };
-    let device = block.device.formulas();
+    // A formula's kernel knows only whole fields.
+    let mut fields = reads(&formula.ops).map(|read| read.0).chain(filled);
+    let are_whole = fields.all(|field| setup.plan.program.fields[field].extent.is_none());
+    let device = block.device.formulas().filter(|_| are_whole);
     Ok(match setup.options.start_on.as_str() {
         "" | "auto" => device.filter(|_| pays()),
         "gpu" => device,
         "host" => None,
         other => refuse!("GRIDLOOM_START_ON is `{other}`, and must be auto, gpu or host"),
     })
+}
+
+fn purpose(filled: Option<FieldId>) -> Purpose {
+    filled.map_or(Purpose::FindFalse, |_| Purpose::Fill)
 }
 
 /// Devices start with zeros.
@@ -54,14 +62,15 @@ pub fn is_zero(formula: &Formula) -> bool {
 /// first steps are compiled beside it.
 pub fn prepare(setup: &Setup, block: &mut LocalBlock) -> Result<()> {
     let problem = &setup.problem;
-    let inits = problem.fields.iter().filter_map(|field| match &field.init {
-        Init::Formula(formula) if !is_zero(formula) => Some((formula, Purpose::Fill)),
+    let inits = (problem.fields.iter().zip(0..)).filter_map(|(field, id)| match &field.init {
+        Init::Formula(formula) if !is_zero(formula) => Some((formula, Some(id))),
         _ => None,
     });
-    let conditions = (problem.requirements.iter()).map(|one| (&one.condition, Purpose::FindFalse));
+    let conditions = (problem.requirements.iter()).map(|one| (&one.condition, None));
     let mut chosen = vec![];
-    for (formula, purpose) in inits.chain(conditions) {
-        chosen.extend(device_for(setup, block, formula, purpose)?.map(|_| (formula, purpose)));
+    for (formula, filled) in inits.chain(conditions) {
+        let device = device_for(setup, block, formula, filled)?;
+        chosen.extend(device.map(|_| (formula, purpose(filled))));
     }
     let Some(device) = block.device.formulas().filter(|_| !chosen.is_empty()) else {
         return Ok(());
@@ -81,7 +90,7 @@ pub fn fill(
     field: FieldId,
     formula: &Formula,
 ) -> Result<()> {
-    if let Some(device) = device_for(setup, block, formula, Purpose::Fill)? {
+    if let Some(device) = device_for(setup, block, formula, Some(field))? {
         return device.fill_with(field, formula);
     }
     let precision = block.precision;
@@ -102,7 +111,7 @@ pub fn find_false(
     condition: &Formula,
     globals: &Globals,
 ) -> Result<Option<Node>> {
-    if let Some(device) = device_for(setup, block, condition, Purpose::FindFalse)? {
+    if let Some(device) = device_for(setup, block, condition, None)? {
         return device.find_false(condition, globals);
     }
     let holds = |values: &[f64]| values.iter().map(|value| value.abs() > 0.0).collect();

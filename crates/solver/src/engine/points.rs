@@ -122,7 +122,9 @@ fn injections(block: &mut LocalBlock, plan: &Plan, sources: &[Source]) -> Result
     let size = plan.domain.partition.size;
     let (mut injections, mut copies) = (vec![], vec![]);
     for (index, source) in sources.iter().enumerate() {
-        for &(node, weight) in &source.at.nodes {
+        let extent = plan.program.fields[source.field].extent.as_ref();
+        let is_kept = |node: Node| extent.is_none_or(|own| own.contains(node[own.axis]));
+        for &(node, weight) in source.at.nodes.iter().filter(|point| is_kept(point.0)) {
             let laps = |bound: Node| {
                 [0, 1, 2]
                     .map(|axis| (bound[axis] - node[axis] + size[axis] - 1).div_euclid(size[axis]))

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use gridloom_stencil::program::Program;
 use gridloom_stencil::region::{Node, Reach, Region};
 
+use super::{Buffers, Compact};
+
 /// All that a device is told about its share of the problem.
 #[derive(Clone, Debug)]
 pub struct Block {
@@ -16,7 +18,7 @@ pub struct Block {
     pub profiles: Vec<Vec<f64>>,
 }
 
-/// The layout that every buffer of a block has, in cells.
+/// The layout that a block's buffers have, in cells, unless they are [`Compact`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Layout {
     pub own: Region,
@@ -52,6 +54,22 @@ impl Layout {
             first: lead + halo.lo[0] * strides[0] + halo.lo[1] * strides[1],
             cells: (lead + planes * strides[0] + round_up(1, 128)) as usize,
         }
+    }
+
+    /// That of each of the program's extents.
+    pub fn compacts(&self, program: &Program) -> Vec<Compact> {
+        let compact = |extent| Compact::new(extent, self, program.precision.bytes());
+        program.extents().into_iter().map(compact).collect()
+    }
+
+    /// That of each buffer.
+    pub fn of_buffers(&self, program: &Program) -> Vec<Compact> {
+        let (buffers, compacts) = (Buffers::new(program), self.compacts(program));
+        let of = |field| match program.extent_number(field) {
+            Some(number) => compacts[number].clone(),
+            None => Compact::whole(*self),
+        };
+        buffers.owners(program).map(of).collect()
     }
 
     /// A node's index counted from the first own cell.

@@ -45,6 +45,15 @@ impl Buffers {
         }
     }
 
+    /// For each buffer, a field whose cells it is laid out for.
+    pub fn owners(&self, program: &Program) -> impl Iterator<Item = FieldId> {
+        (0..self.count).map(move |buffer| {
+            let lives_there =
+                |&f: &FieldId| program.buffers[f] > 0 && self.homes[f].contains(&buffer);
+            (0..self.homes.len()).find(lives_there).unwrap_or(0)
+        })
+    }
+
     /// The buffers that `field` alternates between.
     pub fn homes(&self, field: FieldId) -> &[usize] {
         let homes = &self.homes[field];

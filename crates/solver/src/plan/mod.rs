@@ -8,6 +8,7 @@ mod box_copy;
 mod buffers;
 mod candidates;
 mod choices;
+mod compact;
 pub mod coupling;
 mod domain;
 mod fusion;
@@ -39,6 +40,7 @@ pub use box_copy::BoxCopy;
 pub use buffers::Buffers;
 pub use candidates::Candidate;
 pub use choices::{Choices, Target, TileSettings};
+pub use compact::Compact;
 pub use domain::{Domain, Face, FieldHalo};
 pub use fusion::Fusion;
 pub use links::{Link, Links};
@@ -219,8 +221,8 @@ impl Plan {
         } else {
             0
         };
-        let cells =
-            Buffers::new(&self.program).count as u64 * self.layout(own).cells as u64 + saved as u64;
+        let buffers = self.layout(own).of_buffers(&self.program).into_iter();
+        let cells = buffers.map(|own| own.layout.cells as u64).sum::<u64>() + saved as u64;
         cells * self.program.precision.bytes() as u64 + iterated::bytes(&self.program, own)
     }
 

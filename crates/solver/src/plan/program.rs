@@ -39,6 +39,7 @@ fn bare(problem: &Problem) -> Program {
         .map(|field| Field {
             name: field.name.clone(),
             boundaries: field.boundaries.clone(),
+            extent: field.extent.clone(),
         })
         .collect();
     // A field that is not read along an axis has no ghosts there. It follows the fields that are,

@@ -346,9 +346,17 @@ fn ghosts(
     field: &Declared,
     compiler: &mut Compiler,
 ) -> Result<Vec<Condition>> {
-    let text = expression.text;
+    // Beside the nodes that `only` leaves out, no memory holds a ghost. So walls give all that is not 0.
+    let (text, has_gaps) = (expression.text, field.written.only.is_some());
     if let Some((_, kind)) = KINDS.into_iter().find(|(word, _)| *word == text.trim()) {
-        return Ok(vec![(kind, None); field.ids.len()]);
+        let condition = match kind {
+            Boundary::Mirror(Mirror {
+                on_node,
+                negate: true,
+            }) if has_gaps => (mirror(on_node, false), Some(compiler.negating_wall())),
+            _ => (kind, None),
+        };
+        return Ok(vec![condition; field.ids.len()]);
     }
     let values = compiler
         .values(text, Place::Boundary, field.index())
@@ -366,6 +374,9 @@ fn ghosts(
     let condition = |value| match compiler.varying_wall(value) {
         Some(wall) => Ok((zero(), Some(wall))),
         None => match compiler.formula(value, 0..text.len()) {
+            Ok(formula) if has_gaps && formula.as_constant().map(f64::to_bits) != Some(0) => {
+                Ok((zero(), Some(compiler.ghost_wall(value))))
+            }
             Ok(formula) => Ok((Boundary::Fixed(formula), None)),
             Err(error) => Err(expression.blame(error)),
         },

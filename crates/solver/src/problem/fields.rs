@@ -138,13 +138,12 @@ pub fn initial_values(
             }
         };
         let blame = |error| Expression::new(text, spot.clone()).blame(error);
-        for value in compiler
-            .values(text, Place::Initial, field.index())
-            .map_err(blame)?
-        {
+        let values = compiler.values(text, Place::Initial, field.index());
+        for (id, value) in field.ids.clone().zip(values.map_err(blame)?) {
             let value = compiler
                 .with_initial_values(value, &earlier, 0..text.len())
                 .map_err(blame)?;
+            let value = compiler.confined(id, value);
             let formula = compiler.formula(value, 0..text.len()).map_err(blame)?;
             inits.push(Init::Formula(formula));
             earlier.push(Some(value));

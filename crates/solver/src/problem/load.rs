@@ -9,7 +9,7 @@ use rankwise_yaml::Document;
 
 use super::boundaries::Stated;
 use super::{Field, Monitors, Problem, Requirement, Timing};
-use super::{fields, points, results, scalars, traps, update, written};
+use super::{extents, fields, points, results, scalars, traps, update, written};
 
 const VERSION: u32 = 1;
 const MAX_REQUIREMENTS: usize = 100;
@@ -45,6 +45,7 @@ pub fn load(text: &Text, document: &Document, since: Option<(u64, f64)>) -> Resu
             .define(text)
             .map_err(|error| Expression::new(text, document.at("define")).blame(error))?;
     }
+    let extents = extents::load(&declared, &grid, compiler)?;
     let inits = fields::initial_values(&declared, text.folder(), &grid, compiler)?;
     // Whatever reads a field comes after its walls.
     let stated = declared
@@ -55,11 +56,17 @@ pub fn load(text: &Text, document: &Document, since: Option<(u64, f64)>) -> Resu
         .iter()
         .zip(&stated)
         .flat_map(|(field, stated)| (0..field.ids.len()).map(|entry| stated.boundaries(entry)));
-    let fields = names.iter().cloned().zip(inits).zip(boundaries);
-    let fields = Vec::from_iter(fields.map(|((name, init), boundaries)| Field {
+    let fields = names
+        .iter()
+        .cloned()
+        .zip(inits)
+        .zip(boundaries)
+        .zip(extents);
+    let fields = Vec::from_iter(fields.map(|(((name, init), boundaries), extent)| Field {
         name,
         init,
         boundaries,
+        extent,
     }));
 
     let scalars = scalars::load(&file, document, compiler)?;
@@ -126,6 +133,7 @@ pub fn load(text: &Text, document: &Document, since: Option<(u64, f64)>) -> Resu
     for (field, stated) in declared.iter().zip(&stated) {
         stated.check(field, &grid, &reaches, &changes)?;
     }
+    extents::check(&problem, &declared, &reaches, document)?;
     problem.scratch = super::scratch::find(&problem);
     problem.warnings = traps::warnings(&declared, &stated, &reaches, &grid);
     Ok(problem)

@@ -3,6 +3,7 @@
 mod boundaries;
 mod builder;
 mod built_in;
+mod extents;
 mod fields;
 mod load;
 mod monitors;
@@ -27,7 +28,9 @@ use gridloom_formats::folder::State;
 use gridloom_formats::npy::Reader;
 use gridloom_formats::sections::expressions::MAX_COUNT;
 use gridloom_formats::{BadInput, refuse};
-use gridloom_stencil::ir::{Boundaries, FieldId, Formula, Offset, Precision, Update, reads};
+use gridloom_stencil::ir::{
+    Boundaries, Extent, FieldId, Formula, Offset, Precision, Update, reads,
+};
 use gridloom_stencil::region::{Node, storage_axes};
 use serde::Deserialize;
 
@@ -239,6 +242,8 @@ pub struct Field {
     pub init: Init,
     /// No read crosses a mirror by more than the grid holds on the other side of it.
     pub boundaries: Boundaries,
+    /// Where it lives, if it has `only`.
+    pub extent: Option<Extent>,
 }
 
 #[derive(Clone, Debug)]

@@ -119,6 +119,10 @@ pub fn auxiliary_fields(step: &Step, fields: &[Field], document: &Document) -> R
             name,
             init: Init::Formula(Formula::constant(0.0)),
             boundaries,
+            extent: match *auxiliary {
+                Auxiliary::SubStep(id) | Auxiliary::SumOfRates(id) => fields[id].extent.clone(),
+                _ => None,
+            },
         }
     };
     Ok(step.auxiliary.iter().map(field).collect())

@@ -46,6 +46,7 @@ pub struct Problem {
 #[serde(deny_unknown_fields)]
 pub struct Field {
     pub index: Option<String>,
+    pub only: Option<String>,
     pub init: Option<ScalarOr<InitFile>>,
     pub boundary: Option<Nested>,
 }

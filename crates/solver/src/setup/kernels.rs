@@ -30,7 +30,7 @@ pub fn list(plan: &Plan) -> Vec<KernelSummary> {
             name,
             reads: read.iter().map(name_of).collect(),
             writes: written.iter().map(name_of).collect(),
-            bytes: (read.len() + written.len()) * program.precision.bytes(),
+            bytes: program.bytes(read.into_iter().chain(written)),
         }
     };
     let unmeasured = vec![false; plan.schedule.depth()];

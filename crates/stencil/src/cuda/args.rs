@@ -82,6 +82,16 @@ shared_structs! {
         a: i64,
     }
 
+    /// How the cells of a field with `only` move from the block's layout to that of its own buffers.
+    struct CompactField {
+        /// The slot of each index along the axis, or -1. Null for any other field.
+        slots: Pointer<Real>,
+        axis: i64,
+        /// The padded box in the two layouts.
+        whole: Strided,
+        compact: Strided,
+    }
+
     struct CopyArgs {
         copies: Pointer<BoxCopy>,
         count: i64,

@@ -151,6 +151,19 @@ template <int AGES, int ROWS, int COLUMNS> struct Window {
             ::store<E::on>(place(field, plane, me.row, me.column) + h * ROW, get(0, h), me.tile, me.column);
     }
 
+    // The same two for a field with `only`, through its type of `compact.cu`.
+    template <class Extent, class E> DEVICE void load_within(E, const Thread& me, const real* field, coord plane) {
+        shift();
+        auto inside = [&](int axis, coord index) { return E::on ? clamp(index, me.args.pad_lo[axis], me.args.pad_hi[axis] - 1) : index; };
+        UNROLL for (int h = 0; h < H; ++h)
+            put(0, h, Extent::load(field, {me.args, me.profiles, me.clocks, {inside(0, plane), inside(1, me.row + h), me.load_column}}));
+    }
+
+    template <class Extent, class E> DEVICE void store_within(E edge, const Thread& me, real* field, coord plane) {
+        UNROLL for (int h = 0; h < H; ++h) if (me.owns(edge, plane, h))
+            Extent::template store<E::on>(field, me.site(0, plane, h, 0), get(0, h), me.tile);
+    }
+
     // Gets the cells to the left and right of rows `first` to `last` from the neighbouring lanes.
     DEVICE void shuffle_columns(int age, int first, int last, int left, int right) {
         UNROLL for (int h = first; h <= last; ++h) {

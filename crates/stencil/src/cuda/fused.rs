@@ -58,6 +58,9 @@ pub fn flatten(program: &Program) -> Program {
     flat.fields
         .iter_mut()
         .for_each(|field| field.boundaries.swap(0, 1));
+    for extent in flat.fields.iter_mut().flat_map(|field| &mut field.extent) {
+        extent.axis = extent.axis.max(1);
+    }
     for profile in flat
         .update
         .profiles

@@ -4,20 +4,40 @@
 // Where each field's current values are.
 struct Fields {
     real* of[FIELDS];
+    const CompactField* compacts;  // one for each, or null if none has `only`
 };
-static_assert(sizeof(Fields) == 8 * FIELDS, "as on the host");
+static_assert(sizeof(Fields) == 8 * FIELDS + 8, "as on the host");
+
+// Where the cell lies that the block's layout puts at `offset`. Outside the field that is 0, which holds 0.
+__device__ __forceinline__ long long locate(const CompactField& field, long long offset) {
+    long long rest = offset - field.whole.first, at = field.compact.first;
+    for (int axis = 0; axis < 3; ++axis) {
+        long long index = rest / field.whole.strides[axis];
+        rest -= index * field.whole.strides[axis];
+        if (axis == field.axis) index = (long long)field.slots[index];
+        if (index < 0) return 0;
+        at += index * field.compact.strides[axis];
+    }
+    return at;
+}
 
 extern "C" __global__ void copy(const __grid_constant__ CopyArgs args, const __grid_constant__ Fields fields) {
     for (long long which = blockIdx.y; which < args.count; which += gridDim.y) {
         const BoxCopy c = args.copies[which];
-        const bits* from = (const bits*)(args.from ? args.from : fields.of[c.field]) + c.from.first;
-        bits* to = (bits*)(args.to ? args.to : fields.of[c.field]) + c.to.first;
+        const bits* from = (const bits*)(args.from ? args.from : fields.of[c.field]);
+        bits* to = (bits*)(args.to ? args.to : fields.of[c.field]);
+        const bool is_compact = fields.compacts && fields.compacts[c.field].slots;
         const bits sign = c.a < 0 ? (bits)1 << (8 * sizeof(bits) - 1) : 0;
         const long long cells = c.size[0] * c.size[1] * c.size[2];
         for (long long cell = (long long)blockIdx.x * blockDim.x + threadIdx.x; cell < cells; cell += (long long)gridDim.x * blockDim.x) {
             const long long line = cell / c.size[2], k = cell - line * c.size[2], i = line / c.size[1], j = line - i * c.size[1];
-            to[i * c.to.strides[0] + j * c.to.strides[1] + k * c.to.strides[2]] =
-                from[i * c.from.strides[0] + j * c.from.strides[1] + k * c.from.strides[2]] ^ sign;
+            long long source = c.from.first + i * c.from.strides[0] + j * c.from.strides[1] + k * c.from.strides[2];
+            long long target = c.to.first + i * c.to.strides[0] + j * c.to.strides[1] + k * c.to.strides[2];
+            if (is_compact) {
+                if (!args.to && !(target = locate(fields.compacts[c.field], target))) continue;
+                if (!args.from) source = locate(fields.compacts[c.field], source);
+            }
+            to[target] = from[source] ^ sign;
         }
     }
 }

@@ -6,7 +6,7 @@ use super::params::Params;
 use super::pipeline::{Level, Pipeline, Role, WindowId};
 use super::reduce::{self, Terms};
 use super::text::{Text, identifier, literal};
-use super::{Array, Request, Tile, stage};
+use super::{Array, Request, Tile, compact, stage};
 use crate::ghosts::{Ghosts, fixed_ghosts};
 use crate::ir::FieldId;
 use crate::program::Program;
@@ -132,8 +132,8 @@ impl Writer<'_> {
                 plane(pipeline.windows[window].lag),
             );
             self.text.line(format!(
-                "{}.load(edge, me, {field}_in, {plane});",
-                self.name(window)
+                "{}(edge, me, {field}_in, {plane});",
+                self.access(window, "load")
             ));
         }
         self.text.line("};");
@@ -241,12 +241,24 @@ impl Writer<'_> {
             }
             if pipeline.stored.contains(&window) {
                 self.text.line(format!(
-                    "{name}.store(edge, me, {}_out, {plane});",
+                    "{}(edge, me, {}_out, {plane});",
+                    self.access(window, "store"),
                     identifier(program, field)
                 ));
             }
             self.fetch_neighbours(window);
         }
+    }
+
+    /// The method by which a window does a `load` or a `store`.
+    fn access(&self, window: WindowId, method: &str) -> String {
+        let extent = compact::type_of(self.program, self.field(window));
+        let within = extent.map(|extent| format!("_within<{extent}>"));
+        format!(
+            "{}.{method}{}",
+            self.name(window),
+            within.unwrap_or_default()
+        )
     }
 
     /// The argument through which a stage reads a window. Memory holds its mirrored ghosts already.

@@ -7,6 +7,7 @@
 
 pub mod args;
 mod boundary;
+mod compact;
 pub mod formula;
 mod fused;
 mod layout;
@@ -25,6 +26,7 @@ mod tests;
 mod text;
 mod tile;
 
+pub use compact::Placement;
 pub use tile::{Shape, Tile};
 
 use crate::ir::{FieldId, Precision, Stage, reads};
@@ -66,6 +68,8 @@ pub struct Request<'a> {
     pub tile: Tile,
     /// The cells between planes and between rows. As constants they cost no registers.
     pub strides: [i64; 2],
+    /// One for each of [`Program::extents`].
+    pub placements: &'a [Placement],
     /// Whether an axis of the block is too long for 32-bit coordinates.
     pub long_axes: bool,
 }
@@ -79,7 +83,7 @@ pub enum Array {
     Clocks,
     /// The first own cell of the buffer that the pass reads,
     Input(FieldId),
-    /// or of the one that it writes.
+    /// or of the one that it writes. For a field with an extent, both are the buffer's start.
     Output(FieldId),
 }
 

@@ -4,7 +4,7 @@
 use super::args::{self, KeptBins};
 use super::params::Params;
 use super::text::{Text, identifier};
-use super::{Array, fields_read, math, stage, steer};
+use super::{Array, Placement, compact, fields_read, math, stage, steer};
 use crate::ir::reduce::{Partial, Reduce};
 use crate::ir::{FieldId, Norm, Precision, Steering};
 use crate::program::{Measure, Program};
@@ -22,8 +22,13 @@ pub struct Reducers {
     pub arrays: Vec<Vec<Array>>,
 }
 
-/// `strides` and `long_axes` are those of a [`Request`](super::Request).
-pub fn generate(program: &Program, strides: [i64; 2], long_axes: bool) -> Reducers {
+/// `strides`, `placements` and `long_axes` are those of a [`Request`](super::Request).
+pub fn generate(
+    program: &Program,
+    strides: [i64; 2],
+    placements: &[Placement],
+    long_axes: bool,
+) -> Reducers {
     let (mut text, mut params) = (Text::default(), Params::new(program.precision));
     let reducers = 0..program.update.steering.reducers.len();
     let arrays = reducers.map(|number| kernel(&mut text, &mut params, program, number));
@@ -41,6 +46,7 @@ pub fn generate(program: &Program, strides: [i64; 2], long_axes: bool) -> Reduce
     ));
     head.include(&args::of_reducers());
     head.include(include_str!("common.cu"));
+    compact::define(&mut head, program, placements);
     head.include(include_str!("single.cu"));
     head.include(include_str!("tally.cu"));
     head.include(include_str!("reduce.cu"));
@@ -65,7 +71,10 @@ fn kernel(text: &mut Text, params: &mut Params, program: &Program, number: usize
     text.arrays(program, &arrays);
     terms.begin(text);
     text.line("each_node(args, profiles, clocks, [&](const Site& site, long long here) {");
-    let loads = |field| format!("Loads{{{}_in + here, 0}}", identifier(program, field));
+    let loads = |field| match (identifier(program, field), compact::type_of(program, field)) {
+        (name, Some(extent)) => format!("{extent}::Loads{{{name}_in, site, 0}}"),
+        (name, None) => format!("Loads{{{name}_in + here, 0}}"),
+    };
     terms.take(text, read.into_iter().map(loads), None);
     text.line("});");
     terms.hand_in(text);

@@ -5,9 +5,12 @@ use std::collections::BTreeSet;
 use super::params::Params;
 use super::reduce::{self, Terms};
 use super::text::{Text, identifier};
-use super::{Array, Kernel, Request, Shape, fields_read, stage};
+use super::{Array, Kernel, Request, Shape, compact, fields_read, stage};
 use crate::ir::{FieldId, reads};
 use crate::program::Program;
+
+/// The site of a thread's first cell.
+const VECTOR: &str = "{args, profiles, clocks, {plane, row, column}}";
 
 pub fn generate(request: &Request) -> Kernel {
     let Request {
@@ -57,9 +60,12 @@ pub fn generate(request: &Request) -> Kernel {
         .iter()
         .filter_map(|&field| Some((field, column(program, number, field)?)))
         .collect();
-    let reads_of = |field| match columns.iter().any(|column| column.0 == field) {
-        true => format!("around({}_column, {}, c)", name(field), pointer(field)),
-        false => format!("Loads{{{}, c}}", pointer(field)),
+    let reads_of = |field| match compact::type_of(program, field) {
+        Some(extent) => format!("{extent}::Loads{{{}_in, {VECTOR}, c}}", name(field)),
+        None if columns.iter().any(|column| column.0 == field) => {
+            format!("around({}_column, {}, c)", name(field), pointer(field))
+        }
+        None => format!("Loads{{{}, c}}", pointer(field)),
     };
 
     let arrays = Array::list(&inputs, &outputs);
@@ -87,7 +93,7 @@ pub fn generate(request: &Request) -> Kernel {
     }
     if tile.far > 0 {
         text.line(format!("if (plane + {} < tile.hi[0]) {{", tile.far));
-        for &field in &read {
+        for &field in read.iter().filter(|&&f| program.fields[f].extent.is_none()) {
             let last = reads(&stage.ops)
                 .filter(|read| read.0 == field)
                 .map(|read| read.1[0])
@@ -147,10 +153,14 @@ pub fn generate(request: &Request) -> Kernel {
         text.line("}");
     }
     for &field in &outputs {
-        text.line(format!(
-            "store<(V > 1)>({0}_out + here, {0}_next, tile, column);",
-            name(field)
-        ));
+        text.line(match (name(field), compact::type_of(program, field)) {
+            (name, Some(extent)) => {
+                format!("{extent}::store<(V > 1)>({name}_out, {VECTOR}, {name}_next, tile);")
+            }
+            (name, None) => {
+                format!("store<(V > 1)>({name}_out + here, {name}_next, tile, column);")
+            }
+        });
     }
     text.line("}");
     text.line("}");
@@ -187,5 +197,6 @@ pub fn column(program: &Program, stage: usize, field: FieldId) -> Option<[i32; 2
         .filter(|&(f, [_, d1, d2])| f == field && d1 == 0 && d2 == 0);
     let planes: Vec<i32> = straight.map(|(_, [d0, ..])| d0).collect();
     let (first, last) = (*planes.iter().min()?, *planes.iter().max()?);
-    (first < last && last - first <= 16).then_some([first, last])
+    (program.fields[field].extent.is_none() && first < last && last - first <= 16)
+        .then_some([first, last])
 }

@@ -33,6 +33,7 @@ fn sum_of(name: &str, dimensions: usize, offsets: &[Offset]) -> Program {
         vec![Field {
             name: name.into(),
             boundaries,
+            extent: None,
         }],
         update,
         vec![],
@@ -181,6 +182,7 @@ fn a_tile_fits_the_shared_memory_of_the_card() {
         task: Task::from(program.sweep(4)),
         tile: best(&program, 4, [500; 3], card).unwrap().tile,
         strides: [512 * 512, 512],
+        placements: &[],
         long_axes: false,
     };
     assert!(super::generate(&request).unwrap().shape.shared_bytes <= card.shared_bytes);

@@ -1,7 +1,7 @@
 //! The parts of a kernel's text that both shapes share.
 
 use super::params::Params;
-use super::{Array, Request, args};
+use super::{Array, Request, args, compact};
 use crate::ir::{FieldId, Precision};
 use crate::program::Program;
 
@@ -33,6 +33,7 @@ impl Text {
         self.line(format!("constexpr int V = {};", request.tile.cells));
         self.line(format!("constexpr bool FLAT = {};", request.tile.flat));
         self.include(include_str!("common.cu"));
+        compact::define(self, request.program, request.placements);
         if request.task.measured || request.task.reducer.is_some() {
             self.include(include_str!("tally.cu"));
         }

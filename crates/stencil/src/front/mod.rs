@@ -7,6 +7,7 @@
 mod check;
 mod diagnostic;
 mod differences;
+mod extents;
 mod functions;
 mod hints;
 mod integrators;
@@ -53,6 +54,8 @@ use crate::region::storage_axes;
 #[derive(Clone, Copy, Debug)]
 pub enum Place {
     Constant,
+    /// An `only`.
+    Extent,
     Boundary,
     /// Of a wall, which may read the value there.
     Gradient,
@@ -70,6 +73,7 @@ impl Place {
     fn rules(self) -> (Inputs, &'static str) {
         match self {
             Self::Constant => (0, "a constant"),
+            Self::Extent => (POSITION, "`only`"),
             Self::Boundary => (POSITION | STEP | SCALARS, "a boundary value"),
             Self::Gradient => (POSITION | FIELDS | STEP | SCALARS, "a gradient"),
             Self::Initial => (POSITION | FIELDS | STEP, "an initial value"),
@@ -99,6 +103,8 @@ pub struct Compiler {
     walls: Walls,
     /// Of every field.
     faces: HashMap<FieldId, Faces>,
+    /// For each field with `only`, what is 1 where it lives and 0 elsewhere.
+    extents: HashMap<FieldId, ValueId>,
     reductions: Reductions,
     /// All that are announced, and the formulas of those that are set.
     scalar_names: Vec<String>,
@@ -122,6 +128,7 @@ impl Compiler {
             keeps_time: false,
             walls: Walls::default(),
             faces: HashMap::new(),
+            extents: HashMap::new(),
             reductions: Reductions::default(),
             scalar_names: vec![],
             scalars: vec![],
@@ -208,6 +215,15 @@ impl Compiler {
     /// The wall whose ghosts are `value`, if that varies in time. Otherwise memory can hold them.
     pub fn varying_wall(&self, Value(value): Value) -> Option<Wall> {
         (self.graph.inputs(value) & GLOBALS != 0).then_some(Wall::Ghost(value))
+    }
+
+    pub fn ghost_wall(&self, Value(value): Value) -> Wall {
+        Wall::Ghost(value)
+    }
+
+    /// The wall that negates its images.
+    pub fn negating_wall(&mut self) -> Wall {
+        Wall::Value(self.graph.constant(0.0))
     }
 
     pub fn value_wall(&self, Value(value): Value) -> Wall {

@@ -157,9 +157,10 @@ impl Compiler {
         site: &mut Site,
     ) -> Lowered {
         site.stage = step.stages.len();
-        let outputs = outputs
-            .iter()
-            .map(|&(field, value)| Ok((site.field(field), self.settled(value, site)?)));
+        let outputs = outputs.iter().map(|&(field, value)| {
+            let value = self.settled(value, site)?;
+            Ok((site.field(field), self.masked(field, value)))
+        });
         let outputs = outputs.collect::<std::result::Result<_, String>>()?;
         step.push(&self.graph, &outputs)
     }
@@ -209,6 +210,8 @@ impl Compiler {
                     sum: summed.map(read),
                 };
                 let (value, sum) = method.sub_step(&mut self.graph, number, &operands);
+                let value = self.masked(field, value);
+                let sum = sum.map(|sum| self.masked(field, sum));
                 if !is_last {
                     next.stand_ins
                         .push((field, step.field(Auxiliary::SubStep(field))));

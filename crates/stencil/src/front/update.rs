@@ -103,6 +103,12 @@ impl Compiler {
                 limits,
             } => {
                 let field = self.unknown(unknown.text).map_err(unknown.blame())?;
+                if self.is_confined(field) {
+                    let message = "a solve is over the whole grid, and this field has `only`";
+                    let error = Diagnostic::new(&whole(unknown.text), message)
+                        .help("solve for a field without it, and copy that in a later stage");
+                    return Err((unknown.origin, error));
+                }
                 let checked = self.equation(equation.text, (field, unknown.text.trim()));
                 Ok(Checked::Solve(
                     equation,

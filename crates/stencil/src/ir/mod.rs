@@ -5,6 +5,7 @@
 
 mod boundary;
 pub mod evaluate;
+mod extent;
 pub(crate) mod graph;
 mod iterated;
 mod precision;
@@ -14,6 +15,7 @@ mod steering;
 use std::collections::BTreeSet;
 
 pub use boundary::{Boundaries, Boundary, Factor, Image, Mirror, Rule};
+pub use extent::Extent;
 use gridloom_math::Function;
 pub use iterated::{Operator, Repeat, Solve, Term, Until};
 pub use precision::Precision;

@@ -21,7 +21,7 @@ use super::tables::BatchTables;
 use super::tiling;
 use super::view::View;
 use super::wavefront::{PassContext, advance_tile};
-use crate::plan::{Block, Pass};
+use crate::plan::{Block, Compact, Pass};
 
 /// Choices that change the speed alone. Tests vary them to get many tiles and threads on tiny grids.
 #[derive(Clone, Copy, Debug)]
@@ -57,6 +57,8 @@ pub struct Fused<T> {
     scratches: Vec<Mutex<Scratch<T>>>,
     /// Each field's buffer before the pass, and then each one's after it.
     views: Vec<View<T>>,
+    /// For each field with an extent, the layout of those.
+    compacts: Vec<Option<Compact>>,
     reducers: Vec<reduce::Compiled<T>>,
     /// One for each thread.
     terms: Vec<Mutex<Terms<T>>>,
@@ -77,7 +79,10 @@ impl<T: Real> Fused<T> {
             reduce::Compiled::all(block, target),
         );
         let terms = (0..pool.threads()).map(|_| Terms::new(block, &reducers).map(Mutex::new));
+        let (program, compacts) = (&block.program, block.layout.compacts(&block.program));
+        let compact = |field| Some(compacts[program.extent_number(field)?].clone());
         Ok(Self {
+            compacts: (0..program.fields.len()).map(compact).collect(),
             tuning,
             target,
             routines: Routines::new(),
@@ -154,6 +159,7 @@ impl<T: Real> Evaluator<T> for Fused<T> {
             block,
             buffers,
             cells,
+            layouts,
             ..
         } = store;
         for (index, region) in regions.iter().enumerate().filter(|(_, r)| !r.is_empty()) {
@@ -166,7 +172,7 @@ impl<T: Real> Evaluator<T> for Fused<T> {
         }
         self.views.clear();
         for &buffer in buffers.previous.iter().chain(&buffers.current) {
-            (self.views).push(View::of_buffer(&mut cells[buffer], &block.layout));
+            (self.views).push(View::of_buffer(&mut cells[buffer], &layouts[buffer].layout));
         }
         let (before, after) = self.views.split_at(buffers.current.len());
         let prepared = self
@@ -186,10 +192,12 @@ impl<T: Real> Evaluator<T> for Fused<T> {
             profiles: &self.profiles,
             before,
             after,
+            compacts: &self.compacts,
         };
         let inputs = reduce::Inputs {
             block,
             fields: after,
+            compacts: &self.compacts,
             profiles: &self.profiles,
             clocks: &[],
         };
@@ -241,6 +249,7 @@ impl<T: Real> Evaluator<T> for Fused<T> {
             block,
             buffers,
             cells,
+            layouts,
             ..
         } = store;
         let (layout, terms) = (
@@ -256,11 +265,12 @@ impl<T: Real> Evaluator<T> for Fused<T> {
             buffers
                 .current
                 .iter()
-                .map(|&buffer| View::of_buffer(&mut cells[buffer], &layout)),
+                .map(|&buffer| View::of_buffer(&mut cells[buffer], &layouts[buffer].layout)),
         );
         let inputs = reduce::Inputs {
             block,
             fields: &self.views,
+            compacts: &self.compacts,
             profiles: &self.profiles,
             clocks,
         };

@@ -3,13 +3,14 @@
 //! All levels move along axis 0 together, each far enough ahead to feed the later ones. For three
 //! Jacobi steps, level 0 computes plane `p + 2`, level 1 plane `p + 1` and level 2 plane `p`, and
 //! each of the first two needs a ring of three planes. A value that a stage needs at several offsets,
-//! such as a flux, has a ring too, which an earlier loop of the same level fills.
+//! such as a flux, has a ring too, which an earlier loop of the same level fills. A field with an
+//! extent is always in a ring: each plane is expanded from its buffer, and compressed into the other.
 
 use std::collections::BTreeMap;
 
 use gridloom_stencil::ghosts::{Ghosts, crossings, fixed_ghosts};
 use gridloom_stencil::ir::{FieldId, Op, reads};
-use gridloom_stencil::program::{Program, Sweep};
+use gridloom_stencil::program::{Cone, Program, Sweep};
 use gridloom_stencil::region::Reach;
 use gridloom_stencil::sharing::{self, Part};
 
@@ -41,16 +42,26 @@ pub struct Level {
     pub against: Option<Location>,
 }
 
+/// A field with an extent, as the pass reads it.
+pub struct Expansion {
+    pub field: FieldId,
+    pub ring: Location,
+    /// How far past a tile it is read, and how many planes it is ahead of the last level.
+    pub extent: Reach,
+    pub lead: i64,
+}
+
 pub struct Pipeline {
     pub sweep: Sweep,
+    pub expansions: Vec<Expansion>,
     pub levels: Vec<Level>,
     /// The number of planes in each ring.
     pub rings: Vec<usize>,
     /// How deep each field's ghosts are read.
     pub ghosts: Vec<Reach>,
-    /// For each field with no memory, the value of its fixed ghosts.
+    /// For each field whose ghosts are not all in memory, the value of its fixed ghosts.
     pub walls: Vec<Option<f64>>,
-    /// How far past a tile any loop runs.
+    /// How far past a tile any loop or expansion runs.
     pub extent: Reach,
     /// How many planes of rings and buffers a tile uses at a time.
     pub live_planes: usize,
@@ -60,13 +71,17 @@ impl Pipeline {
     pub fn new(program: &Program, sweep: Sweep) -> Self {
         let ghosts =
             Vec::from_iter((0..program.fields.len()).map(|field| crossings(program, field)));
-        let extents = program.cone(sweep).extents;
+        let Cone { extents, inputs } = program.cone(sweep);
         let leads = leads(program, sweep);
         let stage_at = |level| &program.update.stages[program.stage_at(sweep, level)];
-        let mut locations: Vec<Location> =
-            (0..program.fields.len()).map(Location::Before).collect();
-        let mut step_start = locations.clone();
+        let has_extent = |field: FieldId| program.fields[field].extent.is_some();
         let mut windows = Windows::default();
+        let start = |field| match has_extent(field) {
+            true => windows.unread_ring(),
+            false => Location::Before(field),
+        };
+        let starts = Vec::from_iter((0..program.fields.len()).map(start));
+        let (mut locations, mut step_start) = (starts.clone(), starts.clone());
         let mut levels = vec![];
         let mut parts = vec![None; program.stages()];
         let in_memory = program.stored(sweep);
@@ -109,7 +124,7 @@ impl Pipeline {
                     continue;
                 }
                 stored.push(field);
-                if level + 1 == sweep.levels {
+                if level + 1 == sweep.levels && !has_extent(field) {
                     locations[field] = Location::After(field);
                     windows.read(locations[field], lead);
                     continue;
@@ -137,12 +152,26 @@ impl Pipeline {
             });
         }
         prefetch(program, &mut levels, &windows);
-        let planes = |&(_, last, first): &(Location, i64, i64)| (first - last + 1) as usize;
+        let expansion = |field: FieldId| {
+            let (ring, extent) = (starts[field], inputs[field]);
+            let &(_, last, lead) = windows.0.iter().find(|window| window.0 == ring)?;
+            (last <= lead).then_some(Expansion {
+                field,
+                ring,
+                extent,
+                lead,
+            })
+        };
+        let compact = (0..program.fields.len()).filter(|&field| has_extent(field));
+        let expansions = Vec::from_iter(compact.filter_map(expansion));
+        let planes = |&(_, last, first): &(Location, i64, i64)| (first - last + 1).max(0) as usize;
         let rings = (windows.0.iter()).filter(|window| matches!(window.0, Location::Ring(_)));
         let reaches =
             |level: &Level| Vec::from_iter(level.loops.iter().map(|l| level.extent.then(l.extent)));
         let wall = |field| match fixed_ghosts(program, field) {
-            Ghosts::Uniform(value) if program.buffers[field] == 0 => Some(value),
+            Ghosts::Uniform(value) if program.buffers[field] == 0 || has_extent(field) => {
+                Some(value)
+            }
             _ => None,
         };
         Self {
@@ -150,7 +179,9 @@ impl Pipeline {
             extent: levels
                 .iter()
                 .flat_map(reaches)
+                .chain(expansions.iter().map(|expansion| expansion.extent))
                 .fold(Reach::default(), Reach::union),
+            expansions,
             levels,
             rings: rings.map(planes).collect(),
             ghosts,
@@ -170,6 +201,14 @@ impl Windows {
             Some((_, last, first)) => (*last, *first) = (plane.min(*last), plane.max(*first)),
             None => self.0.push((location, plane, plane)),
         }
+    }
+
+    /// A new ring that has no planes until they are read.
+    fn unread_ring(&mut self) -> Location {
+        let location = Location::Ring(self.1);
+        self.1 += 1;
+        self.0.push((location, i32::MAX.into(), i32::MIN.into()));
+        location
     }
 
     /// A new ring that is written at plane `lead` and keeps at least `kept` planes before it.

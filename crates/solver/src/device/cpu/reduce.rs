@@ -5,13 +5,14 @@ use anyhow::Result;
 use gridloom_simd::code::Operand;
 use gridloom_simd::real::Real;
 use gridloom_stencil::ir::reduce::Partial;
+use gridloom_stencil::ir::{FieldId, Offset, Op};
 use gridloom_stencil::region::{Reach, Region};
 
 use super::code::{Code, Loop, Routines, Symbol, Target};
 use super::scratch::Scratch;
 use super::store::Cells;
 use super::view::{Location, View};
-use crate::plan::Block;
+use crate::plan::{Block, Compact};
 
 /// The cells whose terms are held at a time.
 pub const PIECE: usize = 2048;
@@ -20,11 +21,13 @@ pub struct Compiled<T> {
     code: Code<T>,
     /// The reduction that each term belongs to.
     reductions: Vec<usize>,
+    /// The reads of fields with extents. Each is expanded to a piece, which the code takes for a ring.
+    expanded: Vec<(FieldId, Offset)>,
 }
 
 /// One thread's own memory.
 pub struct Terms<T> {
-    /// A piece for each term, and then the temporaries.
+    /// A piece for each term and each expanded read, and then the temporaries.
     cells: Cells<T>,
     operands: Vec<Operand<T>>,
     pub partials: Vec<Partial>,
@@ -35,6 +38,7 @@ pub struct Inputs<'a, T> {
     pub block: &'a Block,
     /// Each field's current values.
     pub fields: &'a [View<T>],
+    pub compacts: &'a [Option<Compact>],
     /// With a vector to spare at each end.
     pub profiles: &'a [Vec<T>],
     pub clocks: &'a [T],
@@ -43,7 +47,7 @@ pub struct Inputs<'a, T> {
 impl<T: Real> Terms<T> {
     pub fn new(block: &Block, reducers: &[Compiled<T>]) -> Result<Self> {
         let cells = |reducer: &Compiled<T>| {
-            reducer.reductions.len() * PIECE + reducer.code.temporaries * Scratch::<T>::TEMPORARY
+            reducer.pieces() * PIECE + (1 + reducer.code.temporaries) * Scratch::<T>::TEMPORARY
         };
         Ok(Self {
             cells: Cells::new(reducers.iter().map(cells).max().unwrap_or(1), 0)?,
@@ -57,10 +61,22 @@ impl<T: Real> Compiled<T> {
     pub fn all(block: &Block, target: Target) -> Vec<Self> {
         let (program, steering) = (&block.program, &block.program.update.steering);
         let compiled = steering.reducers.iter().map(|reducer| {
+            let (mut stage, mut expanded) = (reducer.terms.clone(), vec![]);
+            for op in &mut stage.ops {
+                if let Op::Read(field, offset) = *op
+                    && program.fields[field].extent.is_some()
+                {
+                    *op = Op::Read(program.fields.len() + expanded.len(), [0; 3]);
+                    expanded.push((field, offset));
+                }
+            }
+            let buffers = (0..program.fields.len()).map(Location::Before);
             let source = Loop {
-                stage: reducer.terms.clone(),
+                stage,
                 extent: Reach::default(),
-                before: (0..program.fields.len()).map(Location::Before).collect(),
+                before: buffers
+                    .chain((0..expanded.len()).map(Location::Ring))
+                    .collect(),
                 after: (0..steering.reductions.len())
                     .map(Location::After)
                     .collect(),
@@ -69,9 +85,14 @@ impl<T: Real> Compiled<T> {
             Self {
                 code: Code::new(program, &source, target, &mut Routines::new()),
                 reductions: source.stage.outputs.iter().map(|output| output.0).collect(),
+                expanded,
             }
         });
         compiled.collect()
+    }
+
+    fn pieces(&self) -> usize {
+        self.reductions.len() + self.expanded.len()
     }
 
     /// Takes in the terms of up to [`PIECE`] cells of one plane.
@@ -86,6 +107,15 @@ impl<T: Real> Compiled<T> {
         );
         assert!(rows * columns <= PIECE);
         let cells = terms.cells.as_mut_ptr();
+        let expansion = |number| cells.wrapping_add((self.reductions.len() + number) * PIECE);
+        for (number, &(field, offset)) in self.expanded.iter().enumerate() {
+            let [lo, hi] =
+                [piece.lo, piece.hi].map(|node| [0, 1, 2].map(|a| node[a] + i64::from(offset[a])));
+            let (read, kept) = (Region { lo, hi }, inputs.compacts[field].as_ref());
+            let ring = View::of_ring(expansion(number), read, 1);
+            // SAFETY: the caller's promise, and the ring is one of this thread's pieces.
+            unsafe { ring.expand(&inputs.fields[field], kept.expect("it has an extent"), read) };
+        }
         let operand = |&symbol| match symbol {
             Symbol::Cells(Location::Before(field), offset) => {
                 let (view, node) = (
@@ -102,7 +132,7 @@ impl<T: Real> Compiled<T> {
                 )
             }
             Symbol::Temporary(index) => {
-                let first = self.reductions.len() * PIECE;
+                let first = self.pieces() * PIECE;
                 Operand::temporary(cells.wrapping_add(first + index * Scratch::<T>::TEMPORARY))
             }
             Symbol::Constant(index) => Operand::scalar(&self.code.constants[index], 0),
@@ -116,7 +146,7 @@ impl<T: Real> Compiled<T> {
                     _ => Operand::scalar(start, axis),
                 }
             }
-            Symbol::Cells(Location::Ring(_), _) => unreachable!("only passes have rings"),
+            Symbol::Cells(Location::Ring(number), _) => Operand::rows(expansion(number), columns),
         };
         terms.operands.clear();
         terms.operands.extend(self.code.symbols.iter().map(operand));

@@ -58,7 +58,7 @@ impl<T: Real> Reference<T> {
                 Op::Const(value) => T::nearest(value),
                 Op::Read(field, offset) => {
                     let node = [0, 1, 2].map(|axis| node[axis] + i64::from(offset[axis]));
-                    store.cells[buffers[field]][block.layout.offset(node)]
+                    store.get(buffers[field], node)
                 }
                 Op::Profile(profile) => {
                     let axis = block.program.update.profiles[profile].axis;
@@ -94,7 +94,7 @@ impl<T: Real> Evaluator<T> for Reference<T> {
         regions: &[Region],
         partials: &mut [Partial],
     ) -> Result<()> {
-        let (program, layout) = (store.block.program.clone(), store.block.layout);
+        let program = store.block.program.clone();
         let (number, step) = (pass.sweep.first, pass.step);
         let stage = &program.update.stages[number];
         let nodes = || regions.iter().flat_map(|region| region.nodes());
@@ -103,7 +103,7 @@ impl<T: Real> Evaluator<T> for Reference<T> {
         let probes = &tables.points.probes;
         for (index, &(field, node)) in probes.iter().enumerate() {
             if number == 0 && is_here(node) {
-                let value = store.cells[store.buffers.previous[field]][layout.offset(node)];
+                let value = store.get(store.buffers.previous[field], node);
                 tables.samples[step * probes.len() + index] = value.into();
             }
         }
@@ -114,8 +114,7 @@ impl<T: Real> Evaluator<T> for Reference<T> {
             self.evaluate(stage, store, &store.buffers.previous, clocks, node);
             for &(field, value) in &stage.outputs {
                 if stored.contains(&field) {
-                    let buffer = store.buffers.current[field];
-                    store.cells[buffer][layout.offset(node)] = self.values[value];
+                    store.set(store.buffers.current[field], node, self.values[value]);
                 }
             }
         }
@@ -123,8 +122,11 @@ impl<T: Real> Evaluator<T> for Reference<T> {
         let sources = &tables.points.sources;
         for (index, &(field, node)) in sources.iter().enumerate() {
             if number + 1 == program.stages() && is_here(node) {
-                let cell = &mut store.cells[store.buffers.current[field]][layout.offset(node)];
-                *cell = *cell + tables.amounts[step * sources.len() + index];
+                let (buffer, amount) = (
+                    store.buffers.current[field],
+                    tables.amounts[step * sources.len() + index],
+                );
+                store.set(buffer, node, store.get(buffer, node) + amount);
             }
         }
 
@@ -132,16 +134,17 @@ impl<T: Real> Evaluator<T> for Reference<T> {
             && measure.stage == number
             && tables.measures(pass, step)
         {
-            let new = &*store.cells[store.buffers.current[measure.field]];
-            let old = &*store.cells[store.buffers.previous[measure.against]];
-            let change = |at: usize| -> f64 { (new[at] - old[at]).abs().into() };
+            let new = store.buffers.current[measure.field];
+            let old = store.buffers.previous[measure.against];
+            let change =
+                |node| -> f64 { (store.get(new, node) - store.get(old, node)).abs().into() };
             for (region, row) in regions
                 .iter()
                 .flat_map(|own| own.rows().map(move |row| (own, row)))
             {
-                let first = layout.offset(row);
+                let columns = region.lo[2]..region.hi[2];
                 let changes =
-                    Vec::from_iter((first..first + region.size()[2] as usize).map(change));
+                    Vec::from_iter(columns.map(|column| change([row[0], row[1], column])));
                 let term = |group: &[f64]| group.iter().map(|change| change * change).sum::<f64>();
                 let terms = Vec::from_iter(changes.chunks(measure.group as usize).map(term));
                 match measure.norm {

@@ -11,7 +11,7 @@ use gridloom_stencil::ir::FieldId;
 use gridloom_stencil::region::{Node, Region};
 use memmap2::MmapMut;
 
-use crate::plan::{Block, BoxCopy, Buffers};
+use crate::plan::{Block, BoxCopy, Buffers, Compact};
 
 /// Zeroed cells that start on a cache line. Their pages are placed by whoever touches them first.
 pub struct Cells<T> {
@@ -56,95 +56,127 @@ impl<T: Real> DerefMut for Cells<T> {
 pub struct Store<T> {
     pub block: Block,
     pub buffers: Buffers,
+    /// Each buffer, and where its cells lie.
     pub cells: Vec<Cells<T>>,
+    pub layouts: Vec<Compact>,
     pub isa: Isa,
 }
 
 impl<T: Real> Store<T> {
     pub fn new(block: Block) -> Result<Self> {
-        let buffers = Buffers::new(&block.program);
-        let cells = (0..buffers.count).map(|buffer| Cells::new(block.layout.cells, buffer));
+        let layouts = block.layout.of_buffers(&block.program);
+        let cells =
+            (layouts.iter().zip(0..)).map(|(own, buffer)| Cells::new(own.layout.cells, buffer));
         Ok(Self {
             cells: cells.collect::<Result<_>>()?,
+            layouts,
+            buffers: Buffers::new(&block.program),
             block,
-            buffers,
             isa: Isa::fastest(),
         })
     }
 
-    /// Where each row of `region` lies in a buffer, with the axes in `mirrored` taken backwards.
-    fn rows(
-        &self,
-        region: Region,
-        mirrored: [bool; 3],
-    ) -> impl Iterator<Item = Range<usize>> + use<T> {
-        let layout = self.block.layout;
-        assert!(
-            region.is_empty() || region.intersect(&layout.padded) == region,
-            "{region:?} lies outside the block's {:?}",
-            layout.padded
-        );
-        let columns = region.size()[2] as usize;
-        region.rows().map(move |mut node| {
-            for axis in (0..2).filter(|&axis| mirrored[axis]) {
-                node[axis] = region.lo[axis] + region.hi[axis] - 1 - node[axis];
-            }
-            let start = layout.offset(node);
-            start..start + columns
-        })
+    pub fn get(&self, buffer: usize, node: Node) -> T {
+        self.cells[buffer][self.layouts[buffer].offset(node)]
     }
 
-    pub fn write(&mut self, buffer: usize, region: Region, mut bytes: &[u8]) {
+    /// Outside a field's extent, only 0 may be set.
+    pub fn set(&mut self, buffer: usize, node: Node, value: T) {
+        let offset = self.layouts[buffer].offset(node);
+        assert!(
+            offset > 0 || value.into().to_bits() == 0,
+            "{node:?} is not kept"
+        );
+        self.cells[buffer][offset] = value;
+    }
+
+    fn check(&self, region: Region) {
+        let padded = self.block.layout.padded;
+        assert!(
+            region.is_empty() || region.intersect(&padded) == region,
+            "{region:?} lies outside the block's {padded:?}"
+        );
+    }
+
+    pub fn write(&mut self, buffer: usize, region: Region, bytes: &[u8]) {
         assert_eq!(bytes.len(), region.cells() * size_of::<T>());
-        let rows = self.rows(region, [false; 3]);
+        self.check(region);
         let cells = &mut *self.cells[buffer];
-        for row in rows {
+        for (position, row) in rows(&self.layouts[buffer], region, [false; 3]) {
             let to: &mut [u8] = cast_slice_mut(&mut cells[row]);
-            let (from, rest) = bytes.split_at(to.len());
-            to.copy_from_slice(from);
-            bytes = rest;
+            to.copy_from_slice(&bytes[position * size_of::<T>()..][..to.len()]);
         }
     }
 
     /// Copies the current values of the copy's `from`, mirrored and negated as it says.
     pub fn read(&self, copy: &BoxCopy, bytes: &mut [u8]) {
         assert_eq!(bytes.len(), copy.from.cells() * size_of::<T>());
-        let cells = &*self.cells[self.buffers.current[copy.field]];
-        let row_bytes = copy.from.size()[2].max(1) as usize * size_of::<T>();
-        let rows = self.rows(copy.from, copy.mirrored);
-        for (row, to) in rows.zip(bytes.chunks_exact_mut(row_bytes)) {
+        self.check(copy.from);
+        let put = |to: &mut [u8], value: T| {
+            to.copy_from_slice(bytemuck::bytes_of(&if copy.negate {
+                -value
+            } else {
+                value
+            }));
+        };
+        if self.block.program.fields[copy.field].extent.is_some() {
+            (bytes.chunks_exact_mut(size_of::<T>())).for_each(|to| put(to, T::zeroed()));
+        }
+        let buffer = self.buffers.current[copy.field];
+        let cells = &*self.cells[buffer];
+        for (position, row) in rows(&self.layouts[buffer], copy.from, copy.mirrored) {
             let from = &cells[row];
+            let to = &mut bytes[position * size_of::<T>()..][..size_of_val(from)];
             if !copy.mirrored[2] && !copy.negate {
                 to.copy_from_slice(cast_slice(from));
                 continue;
             }
             let last = from.len() - 1;
             for (at, to) in to.chunks_exact_mut(size_of::<T>()).enumerate() {
-                let value = from[if copy.mirrored[2] { last - at } else { at }];
-                let value = if copy.negate { -value } else { value };
-                to.copy_from_slice(bytemuck::bytes_of(&value));
+                put(to, from[if copy.mirrored[2] { last - at } else { at }]);
             }
         }
     }
 
+    /// The rows of a field's own cells, each with its position among the block's.
+    fn own_rows(&self, field: FieldId) -> impl Iterator<Item = (usize, &[T])> {
+        let buffer = self.buffers.current[field];
+        let cells = &*self.cells[buffer];
+        rows(&self.layouts[buffer], self.block.layout.own, [false; 3])
+            .map(move |(position, row)| (position, &cells[row]))
+    }
+
     pub fn find_largest(&self, field: FieldId) -> f64 {
-        let (cells, zeros) = (
-            &*self.cells[self.buffers.current[field]],
-            [T::zeroed(); 1024],
-        );
-        let rows = self.rows(self.block.layout.own, [false; 3]);
-        let pieces = rows.flat_map(|row| cells[row].chunks(zeros.len()));
+        let zeros = [T::zeroed(); 1024];
+        let pieces = self
+            .own_rows(field)
+            .flat_map(|row| row.1.chunks(zeros.len()));
         let sizes = pieces.map(|piece| T::largest_change(self.isa, piece, &zeros[..piece.len()]));
         sizes.fold(0.0, f64::max)
     }
 
     pub fn find_non_finite(&self, field: FieldId) -> Option<Node> {
-        let own = self.block.layout.own;
-        let cells = &*self.cells[self.buffers.current[field]];
-        let mut rows = own.rows().zip(self.rows(own, [false; 3]));
-        rows.find_map(|([plane, row, column], range)| {
-            let at = T::first_non_finite(self.isa, &cells[range])?;
-            Some([plane, row, column + at as i64])
-        })
+        let found = (self.own_rows(field))
+            .filter_map(|(position, row)| Some(position + T::first_non_finite(self.isa, row)?));
+        Some(self.block.layout.own.node(found.min()?))
     }
+}
+
+/// The stretches of rows that a buffer keeps of `region`. Each has its position in that, with the axes in
+/// `mirrored` taken backwards, and its place in the buffer.
+fn rows(
+    kept: &Compact,
+    region: Region,
+    mirrored: [bool; 3],
+) -> impl Iterator<Item = (usize, Range<usize>)> {
+    kept.pieces(region).flat_map(move |(piece, slots)| {
+        let columns = piece.size()[2];
+        piece.rows().zip(slots.rows()).map(move |(mut node, cell)| {
+            for axis in (0..3).filter(|&axis| mirrored[axis]) {
+                node[axis] = region.lo[axis] + region.hi[axis] - node[axis] - [1, 1, columns][axis];
+            }
+            let start = kept.layout.offset(cell);
+            (region.position(node), start..start + columns as usize)
+        })
+    })
 }

@@ -3,7 +3,7 @@
 use gridloom_stencil::ir::FieldId;
 use gridloom_stencil::region::{Node, Region};
 
-use crate::plan::Layout;
+use crate::plan::{Compact, Layout};
 
 /// Where one time level of one field is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -72,6 +72,37 @@ impl<T: Copy> View<T> {
             stride: self.plane_stride as isize,
             left: slot.map_or(u64::MAX, |slot| self.period - slot),
             period: self.period,
+        }
+    }
+
+    /// The same cells, with the one at `cell` addressed as `node`.
+    fn shifted(mut self, cell: Node, node: Node) -> Self {
+        self.corner = [0, 1, 2].map(|axis| self.corner[axis] + node[axis] - cell[axis]);
+        self
+    }
+
+    /// Copies a part of one plane from a compact buffer, with zeros for what that leaves out.
+    ///
+    /// # Safety
+    /// As for [`Self::copy_from`], where `buffer` has the layout of `kept`.
+    pub unsafe fn expand(&self, buffer: &Self, kept: &Compact, part: Region) {
+        // SAFETY: the caller's promise, and zero bits are a number.
+        unsafe {
+            (part.rows()).for_each(|row| self.at(row).write_bytes(0, part.size()[2] as usize));
+            for (piece, slots) in kept.pieces(part) {
+                self.copy_from(&buffer.shifted(slots.lo, piece.lo), piece);
+            }
+        }
+    }
+
+    /// The reverse.
+    ///
+    /// # Safety
+    /// Likewise.
+    pub unsafe fn compress(&self, buffer: &Self, kept: &Compact, part: Region) {
+        for (piece, slots) in kept.pieces(part) {
+            // SAFETY: the caller's promise.
+            unsafe { buffer.shifted(slots.lo, piece.lo).copy_from(self, piece) };
         }
     }
 

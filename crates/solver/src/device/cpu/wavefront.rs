@@ -16,7 +16,7 @@ use super::reduce::PIECE;
 use super::scratch::{LevelState, LoopState, Scratch};
 use super::tables::{BatchTables, in_plane};
 use super::view::{Location, PlaneStep, View};
-use crate::plan::{Block, Pass};
+use crate::plan::{Block, Compact, Pass};
 
 /// What all threads share during a pass.
 pub struct PassContext<'a, T> {
@@ -35,6 +35,8 @@ pub struct PassContext<'a, T> {
     /// Each field's buffers.
     pub before: &'a [View<T>],
     pub after: &'a [View<T>],
+    /// For each field with an extent, the layout of those.
+    pub compacts: &'a [Option<Compact>],
 }
 
 /// Computes a pass on `tile`, and gives each plane of it to `done` once that is stored.
@@ -66,9 +68,13 @@ pub unsafe fn advance_tile<T: Real>(
     for (number, state) in states.iter_mut().enumerate() {
         wavefront.bind(number, state);
     }
-    let early = context.pipeline.extent.lo[0] + context.pipeline.levels[0].lead;
+    let leads = context.pipeline.expansions.iter().map(|own| own.lead);
+    let early =
+        context.pipeline.extent.lo[0] + leads.fold(context.pipeline.levels[0].lead, i64::max);
     let levels = context.pipeline.levels.iter().zip(context.codes);
     for last_plane in tile.lo[0] - early..tile.hi[0] {
+        // SAFETY: the caller's promise, and the rings now span what is expanded.
+        unsafe { wavefront.expand(last_plane) };
         for ((level, codes), state) in levels.clone().zip(&mut *states) {
             let plane = last_plane + level.lead;
             if (state.cone.lo[0]..state.cone.hi[0]).contains(&plane) {
@@ -123,6 +129,26 @@ impl<T: Real> Wavefront<'_, T> {
         }
     }
 
+    /// Fills the rings of the fields with extents, for a turn that ends on `last_plane`.
+    unsafe fn expand(&self, last_plane: i64) {
+        let context = self.context;
+        for own in &context.pipeline.expansions {
+            let read = self
+                .tile
+                .grow(own.extent)
+                .intersect(&context.block.layout.padded);
+            let plane = last_plane + own.lead;
+            let part = read.intersect(&read.along(0, plane, plane + 1));
+            if let Some(kept) = context.compacts[own.field]
+                .as_ref()
+                .filter(|_| !part.is_empty())
+            {
+                // SAFETY: the part is within the ring's frame and the padded box.
+                unsafe { (self.view(own.ring)).expand(&context.before[own.field], kept, part) };
+            }
+        }
+    }
+
     unsafe fn advance(
         &mut self,
         level: &Level,
@@ -158,7 +184,11 @@ impl<T: Real> Wavefront<'_, T> {
                     self.measure(level, own);
                 }
                 for &field in &level.results {
-                    context.after[field].copy_from(self.view(level.after[field]), own);
+                    let (ring, buffer) = (self.view(level.after[field]), &context.after[field]);
+                    match &context.compacts[field] {
+                        Some(kept) => ring.compress(buffer, kept, own),
+                        None => buffer.copy_from(ring, own),
+                    }
                 }
             }
             for &(field, wanted) in &state.ghosted {

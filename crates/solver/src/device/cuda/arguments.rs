@@ -22,8 +22,9 @@ impl Arguments {
     }
 
     /// Adds one argument whose length depends on the program.
-    pub fn push_table(&mut self, words: impl ExactSizeIterator<Item = u64>) {
-        self.lengths.push(words.len());
+    pub fn push_table(&mut self, words: impl Iterator<Item = u64>) {
+        let before = self.words.len();
         self.words.extend(words);
+        self.lengths.push(self.words.len() - before);
     }
 }

@@ -1,11 +1,12 @@
 //! Copies between a block's fields and buffers, as the `copy` kernel of `helpers.cu` takes them.
 
 use anyhow::Result;
-use gridloom_stencil::cuda::args::{self, Strided};
+use bytemuck::Zeroable;
+use gridloom_stencil::cuda::args::{self, CompactField, Strided};
 use gridloom_stencil::region::Region;
 
 use super::driver::{Address, Allocation, CudaStream, Gpu};
-use crate::plan::{Block, BoxCopy};
+use crate::plan::{Block, BoxCopy, Buffers, Layout};
 
 /// Which end of each copy is in a buffer, and so lies densely after the copy before it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -95,6 +96,38 @@ pub fn describe_parts(
         }
     }
     Some(all)
+}
+
+/// What the kernel must know of each field, unless none has an extent. `table` gives the address of a
+/// profile, and the slots of the extents follow those.
+pub fn compact_fields(
+    Block {
+        program,
+        layout,
+        profiles,
+        ..
+    }: &Block,
+    buffers: &Buffers,
+    table: impl Fn(usize) -> Address,
+) -> Option<Vec<CompactField>> {
+    let (compacts, owners) = (
+        layout.compacts(program),
+        Vec::from_iter(buffers.owners(program)),
+    );
+    let padded = |layout: &Layout| Strided {
+        first: layout.offset(layout.padded.lo) as i64,
+        strides: layout.strides,
+    };
+    let of_buffer = |&buffer: &usize| match program.extent_number(owners[buffer]) {
+        None => CompactField::zeroed(),
+        Some(number) => CompactField {
+            slots: table(profiles.len() + number).into(),
+            axis: compacts[number].axis as i64,
+            whole: padded(layout),
+            compact: padded(&compacts[number].layout),
+        },
+    };
+    (!compacts.is_empty()).then(|| buffers.current.iter().map(of_buffer).collect())
 }
 
 /// A list of copies on the GPU.

@@ -75,15 +75,25 @@ impl Cuda {
         args: impl Pod,
     ) -> Result<()> {
         let current = self.buffers.current.iter();
+        let addresses = current.map(|&buffer| self.memory[buffer].address);
+        let compacts = self.compacts.as_ref().map_or(0, |table| table.address);
         self.arguments.clear();
         self.arguments.push(args);
-        (self.arguments).push_table(current.map(|&buffer| self.memory[buffer].address));
+        self.arguments.push_table(addresses.chain([compacts]));
         self.launch(stream, function, blocks, [THREADS, 1])
     }
 
     /// Where a buffer's first own cell is.
     fn own_cells(&self, buffer: usize) -> Address {
-        self.memory[buffer].address + self.block.layout.first as u64 * self.cell_bytes()
+        self.memory[buffer].address + self.layouts[buffer].layout.first as u64 * self.cell_bytes()
+    }
+
+    /// What a stencil kernel takes for a field that is in one of `buffers`.
+    fn array(&self, field: FieldId, buffers: &[usize]) -> Address {
+        match self.block.program.fields[field].extent {
+            Some(_) => self.memory[buffers[field]].address,
+            None => self.own_cells(buffers[field]),
+        }
     }
 
     fn row_of(&self, points: &PointTable, step: usize) -> Pointer<Real> {
@@ -117,7 +127,7 @@ impl Cuda {
             self.arguments.push(match array {
                 Array::Profiles => self.profiles.address,
                 Array::Clocks => self.clocks_of(step),
-                Array::Input(field) => self.own_cells(self.buffers.current[field]),
+                Array::Input(field) => self.array(field, &self.buffers.current),
                 Array::Output(_) => unreachable!("a reducer writes no field"),
             });
         }
@@ -195,8 +205,8 @@ impl Cuda {
             self.arguments.push(match array {
                 Array::Profiles => self.profiles.address,
                 Array::Clocks => self.clocks_of(pass.step),
-                Array::Input(field) => self.own_cells(self.buffers.previous[field]),
-                Array::Output(field) => self.own_cells(self.buffers.current[field]),
+                Array::Input(field) => self.array(field, &self.buffers.previous),
+                Array::Output(field) => self.array(field, &self.buffers.current),
             });
         }
         self.launch(stream, function, [blocks, 1], [tile.width, tile.warps])
@@ -264,7 +274,7 @@ impl Cuda {
         field: FieldId,
         result: Address,
     ) -> Result<()> {
-        let layout = self.block.layout;
+        let layout = self.layouts[self.buffers.current[field]].layout;
         let size @ [planes, rows, columns] = layout.own.size();
         self.arguments.clear();
         self.arguments.push(ScanArgs {
@@ -275,7 +285,7 @@ impl Cuda {
         (self.arguments).push(self.own_cells(self.buffers.current[field]));
         let enough = 32 * self.toolchain.card.multiprocessors;
         let lines = (planes * rows).min(enough);
-        let stretches = blocks_for(columns).min((enough / lines).max(1));
+        let stretches = blocks_for(columns).min((enough / lines.max(1)).max(1));
         self.launch(Stream::Interior, function, [lines, stretches], [THREADS, 1])
     }
 }

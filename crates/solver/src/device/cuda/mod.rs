@@ -26,7 +26,7 @@ use gridloom_stencil::cuda::args::BoxCopy;
 
 use super::multigrid::Multigrid;
 use super::{Device, Formulas, Stream};
-use crate::plan::{Block, Buffers};
+use crate::plan::{Block, Buffers, Compact};
 use arguments::Arguments;
 use copies::Copies;
 use driver::Allocation;
@@ -47,7 +47,11 @@ struct Cuda {
     toolchain: Arc<Toolchain>,
     block: Block,
     buffers: Buffers,
+    /// Each buffer, and where its cells lie.
     memory: Vec<Allocation>,
+    layouts: Vec<Compact>,
+    /// The same for the `copy` kernel, if any field has an extent.
+    compacts: Option<Allocation>,
     helpers: Helpers,
     kernels: Vec<Compiled>,
     reducers: Option<Reducers>,
@@ -72,10 +76,14 @@ pub fn open(block: Block, toolchain: Arc<Toolchain>) -> Result<Box<dyn Device>> 
     let (gpu, precision) = (toolchain.gpu, block.program.precision);
     let streams = Streams::new(&gpu)?;
     let buffers = Buffers::new(&block.program);
-    let memory = (0..buffers.count).map(|_| gpu.allocate(block.layout.cells * precision.bytes()));
+    let layouts = block.layout.of_buffers(&block.program);
+    let memory = (layouts.iter()).map(|own| gpu.allocate(own.layout.cells * precision.bytes()));
 
-    let profile_stride = block.profiles.iter().map(Vec::len).max().unwrap_or(0);
-    let padded = block.profiles.iter().flat_map(|values| {
+    let compacts = block.layout.compacts(&block.program).into_iter();
+    let slots = Vec::from_iter(compacts.map(|own| own.table(block.layout.padded)));
+    let tables = block.profiles.iter().chain(&slots);
+    let profile_stride = tables.clone().map(Vec::len).max().unwrap_or(0);
+    let padded = tables.flat_map(|values| {
         values
             .iter()
             .copied()
@@ -85,9 +93,19 @@ pub fn open(block: Block, toolchain: Arc<Toolchain>) -> Result<Box<dyn Device>> 
     let table = precision.encode(&padded.collect::<Vec<_>>());
     let profiles = gpu.allocate(table.len())?;
     streams.interior.upload(&profiles, &table)?;
+    let table = |number| profiles.address + (number * profile_stride * precision.bytes()) as u64;
+    let compacts = copies::compact_fields(&block, &buffers, table).map(|fields| {
+        let memory = gpu.allocate(size_of_val(&fields[..]))?;
+        (streams
+            .interior
+            .upload(&memory, bytemuck::cast_slice(&fields)))
+        .map(|()| memory)
+    });
 
     Ok(Box::new(Cuda {
         memory: memory.collect::<Result<_>>()?,
+        layouts,
+        compacts: compacts.transpose()?,
         helpers: Helpers::new(toolchain.build(&gridloom_stencil::cuda::helpers(&block.program))?)?,
         kernels: vec![],
         reducers: Reducers::new(&toolchain, &block)?,

@@ -28,16 +28,22 @@ impl PointTable {
         steps: usize,
     ) -> Result<Self> {
         let (layout, padded) = (&block.layout, block.layout.padded);
+        let compacts = layout.compacts(&block.program);
         let points: Vec<Point> = nodes
             .iter()
             .map(|&(field, node)| Point {
                 field: field as i64,
-                offset: layout.offset(node) as i64,
+                offset: match block.program.extent_number(field) {
+                    Some(number) => compacts[number].offset(node),
+                    None => layout.offset(node),
+                } as i64,
                 node,
             })
             .collect();
         let corner = layout.offset(padded.lo) as i64;
-        let keys: Vec<i64> = points.iter().map(|point| point.offset - corner).collect();
+        let keys: Vec<i64> = (nodes.iter())
+            .map(|point| layout.offset(point.1) as i64 - corner)
+            .collect();
         // The table of planes is read only by programs that have such points.
         let has_points = !(block.program.sourced.is_empty() && block.program.probed.is_empty());
         let starts = (0..if has_points {

@@ -76,7 +76,8 @@ impl Storage for Cuda {
 
     fn find_non_finite(&mut self, field: FieldId) -> Result<Option<Node>> {
         let first = self.scan(self.helpers.find_non_finite.clone(), field, u64::MAX)?;
-        Ok((first != u64::MAX).then(|| self.block.layout.own.node(first as usize)))
+        let kept = &self.layouts[self.buffers.current[field]];
+        Ok((first != u64::MAX).then(|| kept.node(kept.layout.own.node(first as usize))))
     }
 
     fn find_largest(&mut self, field: FieldId) -> Result<f64> {

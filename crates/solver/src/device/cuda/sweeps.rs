@@ -3,13 +3,13 @@
 use anyhow::{Context, Result, ensure};
 use gridloom_stencil::cuda::args::TiledBox;
 use gridloom_stencil::cuda::model::{self, Card};
-use gridloom_stencil::cuda::{self, Kernel, Request};
+use gridloom_stencil::cuda::{self, Kernel, Placement, Request};
 use gridloom_stencil::program::Program;
 use gridloom_stencil::region::Region;
 
 use super::driver::Function;
 use super::toolchain::Toolchain;
-use crate::plan::{Layout, Pass, TileSettings};
+use crate::plan::{Compact, Layout, Pass, TileSettings};
 use gridloom_formats::BadInput;
 
 pub type Boxes = [TiledBox; 6];
@@ -30,6 +30,7 @@ pub fn generate(program: &Program, layout: &Layout, pass: Pass) -> Result<Kernel
         task: pass.task(),
         tile,
         strides: [layout.strides[0], layout.strides[1]],
+        placements: &placements(program, layout),
         long_axes: has_long_axes(layout),
     };
     let refusal = |why| BadInput(format!("{}: {why}", TileSettings::name(tile)));
@@ -40,7 +41,12 @@ pub fn generate(program: &Program, layout: &Layout, pass: Pass) -> Result<Kernel
 pub fn reducers(program: &Program, layout: &Layout) -> Option<cuda::reduce::Reducers> {
     let strides = [layout.strides[0], layout.strides[1]];
     let any = !program.update.steering.reducers.is_empty();
-    any.then(|| cuda::reduce::generate(program, strides, has_long_axes(layout)))
+    let placements = placements(program, layout);
+    any.then(|| cuda::reduce::generate(program, strides, &placements, has_long_axes(layout)))
+}
+
+fn placements(program: &Program, layout: &Layout) -> Vec<Placement> {
+    Vec::from_iter(layout.compacts(program).iter().map(Compact::placement))
 }
 
 fn has_long_axes(layout: &Layout) -> bool {

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
+use gridloom_formats::refuse;
 use gridloom_stencil::ir::FieldId;
 use xxhash_rust::xxh3::Xxh3;
 
@@ -124,7 +125,16 @@ pub fn await_the_caller(setup: &Setup) -> Result<()> {
 impl Session {
     /// Lends a field on one of [`Self::parts`], with no work on it pending. Not collective.
     pub fn view(&mut self, name: &str, part: usize) -> Result<View> {
-        let (setup, converged, field) = (self.setup(), self.converged, self.assign(name)?);
+        let (setup, converged) = (self.setup(), self.converged);
+        if setup.problem.fields[setup.problem.field_id(name)?]
+            .extent
+            .is_some()
+        {
+            refuse!(
+                "`{name}` has `only`, so no memory holds the whole of it; read and assign it as sim[\"{name}\"]"
+            );
+        }
+        let field = self.assign(name)?;
         self.converged = converged;
         let engine = &mut self.simulation.engine;
         engine.bring_home(field)?;

@@ -28,10 +28,11 @@ pub fn single(program: &Program, task: Task, size: [i64; 3], card: Card) -> f64 
     // A copy of a field is mostly a swap of buffers.
     let computed =
         (stage.outputs.iter()).filter(|out| !matches!(stage.ops[out.1], Op::Read(_, [0, 0, 0])));
-    let arrays = program.loaded(task.sweep, task.reducer).len() + computed.count();
+    let arrays = program.arrays(program.loaded(task.sweep, task.reducer))
+        + program.arrays(computed.map(|out| out.0));
     let cells = size.iter().product::<i64>() as f64;
     let turns = cells / 32.0 / (4 * card.multiprocessors) as f64;
-    let bytes = cells * (arrays * precision.bytes()) as f64;
+    let bytes = cells * arrays * precision.bytes() as f64;
     LAUNCH_SECONDS + overlapped(memory(bytes, card), arithmetic(turns * issues, card))
 }
 
@@ -66,8 +67,10 @@ pub fn fused(
     // The L2 cache serves about half of the overlap between tiles.
     let read =
         (covered + region.cells() as f64) / 2.0 * (chunk + shape.warm_up) as f64 / chunk as f64;
-    let cells =
-        read * pipeline.loaded().count() as f64 + (region.cells() * pipeline.stored.len()) as f64;
+    let field = |window: usize| pipeline.windows[window].field;
+    let loaded = program.arrays(pipeline.loaded().map(field));
+    let stored = program.arrays(pipeline.stored.iter().copied().map(field));
+    let cells = read * loaded + region.cells() as f64 * stored;
     // A tile takes short pieces of many rows, which memory serves the worse the more arrays there are.
     let arrays = pipeline.arrays();
     let scattered = match program.dimensions {

@@ -17,7 +17,8 @@ pub fn single(program: &Program, task: Task, size: [i64; 3]) -> Tile {
         .map(|[first, last]| i64::from(last - first))
         .sum();
     // With many fields a thread has enough loads in flight, and no registers for vectors.
-    let vectors = read.len() as i64 + kept <= 20 && read.len() <= 8;
+    let arrays = program.arrays(read.iter().copied());
+    let vectors = arrays + kept as f64 <= 20.0 && arrays <= 8.0;
     let cells = if vectors {
         16 / program.precision.bytes() as i64
     } else {

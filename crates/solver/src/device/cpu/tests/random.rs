@@ -21,6 +21,7 @@ pub fn program(rng: &mut Rng, split: bool) -> Program {
     let periodic = [0, 1, 2].map(|axis| axes.contains(&axis) && rng.u8(..4) == 0);
     let fields = (0..count).map(|field| Field {
         name: format!("f{field}"),
+        extent: None,
         boundaries: [0, 1, 2].map(|axis| {
             [0, 1].map(|_| match () {
                 () if periodic[axis] => Boundary::Periodic,
