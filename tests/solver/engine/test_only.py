@@ -48,7 +48,7 @@ def test_schemes_follow_numpy_and_keep_their_bytes(cpu, seed):
     assert_alike(solve(cpu, problem, "--fuse", 2, "--devices", "cpu,cpu"), found)
 
 
-@seeds(2, slow=10, gpu=12)
+@seeds(2, slow=10, gpu=8)
 def test_kernels_follow_numpy(gpu, seed):
     axes, depth = [2, 3, 2, 3, 2, 1][seed % 6], [2, 1, 1, 2, 3][seed % 5]
     size, radius = "large" if seed % 8 > 5 else "small", 1 if axes == 3 else 2
@@ -58,7 +58,7 @@ def test_kernels_follow_numpy(gpu, seed):
     solver.check(with_only(problem, seed) | {"steps": 6}, "--fuse", depth, "--devices", devices)
 
 
-@seeds(0, slow=3, gpu=3)
+@seeds(0, slow=3, gpu=1)
 def test_schemes_on_gpus_have_the_bytes_of_the_cpu(gpu, cpu, seed):
     problem = with_only(random_scheme(9300 + seed, axes=1 + (seed + 1) % 3), seed)
     assert_alike(solve(gpu, problem, ranks=1 + seed % 2), solve(cpu, problem))

@@ -108,6 +108,7 @@ impl Compact {
         Placement {
             first: layout.offset(layout.own.along(self.axis, 0, 0).lo) as i64,
             strides: [layout.strides[0], layout.strides[1]],
+            cells: layout.cells,
         }
     }
 }

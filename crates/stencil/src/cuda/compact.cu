@@ -1,10 +1,10 @@
 // A field with `only`, whose buffers hold just some of the indices along AXIS. The profile TABLE gives
 // each index its slot there, or -1. A pointer to such a field points at the start of its buffer, where a
 // vector of zeros lies. Every load from outside the field goes there, so it needs no branch and stays in
-// the cache. FIRST is the place of slot 0 at the block's first own cell.
-template <int AXIS, int TABLE, long long FIRST, long long PLANES, long long ROWS> struct Compact {
+// the cache. FIRST is the place of slot 0 at the block's first own cell, and `Offset` holds any place.
+template <int AXIS, int TABLE, class Offset, Offset FIRST, Offset PLANES, Offset ROWS> struct Compact {
     // Where the cell lies that is so far from the site, or 0 if the field has none there.
-    static DEVICE long long offset(Site site, int d0, int d1, int d2) {
+    static DEVICE Offset offset(Site site, int d0, int d1, int d2) {
         site.index[0] += d0, site.index[1] += d1, site.index[2] += d2;
         const int slot = (int)site.profile(TABLE, AXIS);
         site.index[AXIS] = slot;
@@ -21,7 +21,7 @@ template <int AXIS, int TABLE, long long FIRST, long long PLANES, long long ROWS
 
     template <bool PARTIAL> static DEVICE void store(real* field, const Site& site, const Cells& cells, const Tile& tile) {
         UNROLL for (int c = 0; c < (AXIS < 2 ? 1 : V); ++c) {
-            const long long at = offset(site, 0, 0, c);
+            const Offset at = offset(site, 0, 0, c);
             if (at && AXIS < 2) ::store<PARTIAL>(field + at, cells, tile, site.index[2]);
             if (at && AXIS == 2 && (!PARTIAL || tile.holds(2, site.index[2] + c))) field[at] = cells.v[c];
         }

@@ -11,6 +11,8 @@ pub struct Placement {
     pub first: i64,
     /// The cells between planes and between rows.
     pub strides: [i64; 2],
+    /// The length of a buffer.
+    pub cells: usize,
 }
 
 /// Writes the type of each extent. Their tables follow the update's profiles.
@@ -23,8 +25,10 @@ pub(super) fn define(text: &mut Text, program: &Program, placements: &[Placement
     for (number, (extent, placement)) in extents.iter().zip(placements).enumerate() {
         let (axis, table) = (extent.axis, program.update.profiles.len() + number);
         let (first, [planes, rows]) = (placement.first, placement.strides);
+        // A thread holds an offset for each of its cells, and short ones take half the registers.
+        let offset = u32::try_from(placement.cells).map_or("long long", |_| "unsigned");
         text.line(format!(
-            "typedef Compact<{axis}, {table}, {first}, {planes}, {rows}> Extent{number};"
+            "typedef Compact<{axis}, {table}, {offset}, {first}, {planes}, {rows}> Extent{number};"
         ));
     }
 }

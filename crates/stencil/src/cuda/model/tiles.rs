@@ -17,8 +17,14 @@ pub fn single(program: &Program, task: Task, size: [i64; 3]) -> Tile {
         .map(|[first, last]| i64::from(last - first))
         .sum();
     // With many fields a thread has enough loads in flight, and no registers for vectors.
+    let has_few = read.len() as i64 + kept <= 20 && read.len() <= 8;
+    // Unless it keeps columns of some, in a stage that is short enough. Each walk then loads many planes
+    // beyond its ends, and should be long.
     let arrays = program.arrays(read.iter().copied());
-    let vectors = arrays + kept as f64 <= 20.0 && arrays <= 8.0;
+    let is_short = program.update.stages[stage].ops.len() <= 128;
+    let is_crowded =
+        size[1] > 1 && read.len() > 8 && kept > 0 && is_short && arrays + kept as f64 <= 20.0;
+    let vectors = has_few || is_crowded;
     let cells = if vectors {
         16 / program.precision.bytes() as i64
     } else {
@@ -42,6 +48,8 @@ pub fn single(program: &Program, task: Task, size: [i64; 3]) -> Tile {
     // columns and for reducing its terms, and leave enough blocks to fill the card.
     let walk = if task.measured || task.reducer.is_some() {
         32
+    } else if is_crowded {
+        16
     } else {
         (longest * longest / 2).min(32)
     };
@@ -52,6 +60,8 @@ pub fn single(program: &Program, task: Task, size: [i64; 3]) -> Tile {
         width,
         warps,
         chunk,
+        // Fields with extents take registers but load little, so one block would leave memory idle.
+        resident: if is_crowded && arrays <= 8.0 { 2 } else { 1 },
         ..Tile::PLAIN
     }
 }
