@@ -21,3 +21,6 @@ pub mod native;
 pub mod real;
 mod scan;
 mod vector;
+
+#[doc(hidden)]
+pub use machine::prefetch;

@@ -152,7 +152,7 @@ unsafe fn run_once<V: Vector, const N: usize>(
 
 /// Asks for a line in the second-level cache, where the instruction set has a stable way to.
 #[inline(always)]
-fn prefetch(_address: *const u8) {
+pub fn prefetch(_address: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 processor has it, and it never faults.
     unsafe {

@@ -27,7 +27,7 @@ update:
     for: u
   - solve: v - dt * pr * free_v * laplace(free_v * v) = free_v * (v - dt * (carried(v, 0, 1) + dyf(p) - buoyancy))
     for: v
-  - solve: laplace(phi) = (divergence - mean(divergence)) / dt
+  - solve: laplace(phi) = divergence / dt
     for: phi
     tolerance: 1e-3
   - |

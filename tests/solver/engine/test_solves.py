@@ -111,28 +111,56 @@ def test_unequal_spacings_take_no_more(cpu, spacing):
     assert result.record["solves"][0]["iterations"] <= 10
 
 
+def islands(count, axes):
+    return " and ".join(f"abs(mod({count} * {axis}, 1) - 0.5) < 0.25" for axis in axes)
+
+
 MEDIA = {
     "ball": "(x - 0.47)^2 + (y - 0.52)^2 < 0.09",
     "hole": "(x - 0.47)^2 + (y - 0.52)^2 > 0.09",
     "layers": "mod(floor(7 * x), 2)",
-    "islands": "abs(mod(4 * x, 1) - 0.5) < 0.25 and abs(mod(4 * y, 1) - 0.5) < 0.25",
+    "islands": islands(4, "xy"),
 }
+GRAINS = {"cubes": islands(4, "xyz"), "small cubes": islands(9, "xyz"), "random": "random(2) < 0.5"}
+
+
+def conduction(metal, size):
+    steps = zip("xyz", np.eye(len(size), dtype=int).tolist(), strict=False)
+    left = (f"d{axis}b(2 / (r + r{step}) * d{axis}f(p))" for axis, step in steps)
+    return {
+        "grid": {"size": size, "spacing": "1 / nx", "origin": "hx / 2"},
+        "fields": {"p": {}, "r": {"init": f"if({metal}, 1e-3, 1)", "boundary": "symmetric"}},
+        "update": {"solve": f"{' + '.join(left)} = 1 + random(1)", "for": "p", "tolerance": 1e-8},
+        "steps": 1,
+        "output": {"formats": ["npy"]},
+    }
 
 
 @pytest.mark.parametrize("nodes", [101, 500])
 @pytest.mark.parametrize("medium", MEDIA)
 def test_jumps_of_1000_take_twenty(cpu, medium, nodes):
-    left = "dxb(2 / (r + r[1, 0]) * dxf(p)) + dyb(2 / (r + r[0, 1]) * dyf(p))"
-    problem = {
-        "grid": {"size": [nodes, nodes], "spacing": "1 / nx", "origin": "hx / 2"},
-        "fields": {
-            "p": {},
-            "r": {"init": f"if({MEDIA[medium]}, 1e-3, 1)", "boundary": "symmetric"},
-        },
-        "update": {"solve": f"{left} = 1 + random(1)", "for": "p", "tolerance": 1e-8},
-        "steps": 1,
-    }
-    assert cpu.solve(problem, *setting()).record["solves"][0]["iterations"] <= 20
+    problem = conduction(MEDIA[medium], [nodes] * 2)
+    assert cpu.solve(problem).record["solves"][0]["iterations"] <= 20
+
+
+@pytest.mark.parametrize("medium", GRAINS)
+def test_grains_that_coarse_levels_cannot_show_take_twenty(cpu, medium):
+    problem = conduction(GRAINS[medium], [50] * 3)
+    result = cpu.solve(problem)
+    assert result.record["solves"][0]["iterations"] <= 20
+    assert_same_solve(cpu.solve(problem, "--split", "1x1x2", ranks=2), result)
+
+
+@pytest.mark.parametrize("size", [[13, 11, 14], pytest.param([61, 47, 75], marks=pytest.mark.gpu)])
+def test_a_gpu_changes_no_bit_in_grains_a_penalty_and_a_repeat(cpu, gpu, size):
+    problem = conduction(GRAINS["random"], size)
+    held = {"solve": "laplace(q) - 1e20 * (k == 3) * (q - 0.3) = p + q^2", "for": "q"}
+    problem["fields"] |= {"q": {}, "old": {}}
+    repeat = {"repeat": ["old' = q", held], "until": "maximum(abs(q - old)) < 1e-2"}
+    problem["update"] = [problem["update"] | {"tolerance": 1e-3}, repeat]
+    expected = cpu.solve(problem)
+    assert expected.record["solves"][1]["iterations"] > 1
+    assert_same_solve(gpu.solve(problem), expected)
 
 
 def test_memory_stays_under_eight_fields_and_as_planned(emulated, tmp_path):

@@ -83,13 +83,15 @@ WALLED = "dxb((i != 9 and i != 10) * dxf(p)) + dyb((i != 10) * dyf(p))"
         (solving("dx(p) + dy(p) + 1e-3 * laplace(p) = 1"), ["not symmetric"]),
         (solving("laplace(p) = 1 / (i - 3)"), ["a right side that is NaN or infinite"]),
         (solving("laplace(p) / (i - 3) = 1"), ["a coefficient that is NaN or infinite"]),
+        (solving("laplace(p) - 1e60 * (i == 3) * (p - 5) = 1"), ["1e32 times", "smaller penalty"]),
+        (solving("laplace(p) = dxb((i < nx - 1) * (1 + x)) + 1e-6", INSULATED), ["singular"]),
         (
             f"{PLANE}fields: {{p: {{}}}}\n"
             "update: {repeat: p' = p + 1, until: mean(p) < 0, at_most: 7}",
             ["the repeat (update[0])", "after 7 rounds", "tests is 7"],
         ),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_a_run_that_finds_no_solution_fails_and_says_why(refusal, tmp_path, text, words):
     said = refusal(text, "run", status=1)
@@ -141,11 +143,73 @@ def test_coefficients_and_walls_may_change_from_step_to_step(solve):
     np.testing.assert_allclose(result.U_1, 2 + x - x**2 / 2 + 1 / (8 * 20**2), atol=1e-10)
 
 
-@pytest.mark.parametrize("scale", [1e-250, 1e-30, 1e30, 1e250])
+@pytest.mark.parametrize("scale", [1e-290, 1e-30, 1e30, 1e250])
 def test_the_units_of_a_problem_do_not_matter(solve, scale):
     plain = solve(solving("laplace(p) = 1 + x")).p
     np.testing.assert_allclose(solve(solving(f"laplace(p) = {scale} * (1 + x)")).p / scale, plain)
     np.testing.assert_allclose(solve(solving(f"{scale} * laplace(p) = 1 + x")).p * scale, plain)
+
+
+@pytest.mark.parametrize("equation", ["laplace(p)", "laplace(p) - dxb(p)"])
+def test_f32_solves_for_the_smallest_right_sides(solve, equation):
+    def solved(scale):
+        return solve(solving(f"{equation} = {scale} * (1 + x)"), precision="f32").p / scale
+
+    np.testing.assert_allclose(solved(1e-37), solved(1), rtol=1e-3)
+
+
+@pytest.mark.parametrize(("precision", "start"), [("f32", 1e-30), ("f64", 1e-305)])
+@pytest.mark.parametrize("weight", ["1", "(2 + sin(x))"])
+def test_a_field_may_decay_until_it_underflows(solve, precision, start, weight):
+    text = solving(f"{weight} * (2 * p - 5 * laplace(p)) = {weight} * p", f"p: {{init: {start}}}")
+    p = solve(text, precision=precision, steps=70).p
+    assert np.abs(p).max() < np.finfo(p.dtype).smallest_normal / 1000
+
+
+HELD = "(abs(i - 8) < 3 and abs(j - 9) < 2)"
+
+
+@pytest.mark.parametrize(
+    ("precision", "penalty", "value"),
+    [("f64", 1e12, 5.1), ("f64", 1e30, 5.1), ("f64", 1e30, 0), ("f32", 1e12, 5.1)],
+)
+@pytest.mark.parametrize("flow", [0, 0.5])
+def test_a_penalty_does_not_hide_the_other_rows(solve, precision, penalty, value, flow):
+    equation = f"laplace(p) - {flow} * dxb(p) - {penalty} * {HELD} * (p - {value}) = -0.1"
+    p = solve(solving(equation, "p: {init: 1000 * random(1)}"), precision=precision).p
+    x, y = (np.eye(n, k=1) + np.eye(n, k=-1) - 2 * np.eye(n) for n in p.shape)
+    x -= flow * (np.eye(24) - np.eye(24, k=-1))
+    matrix, right = np.kron(x, np.eye(19)) + np.kron(np.eye(24), y), np.full(p.size, -0.1)
+    held = np.arange(p.size).reshape(p.shape)[6:11, 8:11].ravel()
+    matrix[held], right[held] = np.eye(p.size)[held], value
+    allowed = {"f64": 1e-6, "f32": 1e-2}[precision]
+    np.testing.assert_allclose(p.ravel(), np.linalg.solve(matrix, right), rtol=0, atol=allowed)
+
+
+@pytest.mark.parametrize("precision", ["f32", "f64"])
+def test_a_flow_that_has_no_divergence_can_be_projected(solve, precision):
+    result = solve(
+        """
+        grid: {size: [24, 19], spacing: 0.3}
+        boundary: periodic
+        fields: {u: {init: 1 + random(1)}, v: {init: 3 * random(2)}, p: {}}
+        define: divergence = dxb(u) + dyb(v)
+        update:
+          - {solve: laplace(p) = divergence / 0.7, for: p}
+          - u' = u - 0.7 * dxf(p); v' = v - 0.7 * dyf(p)
+        steps: 6
+        output: {fields: [divergence]}
+        """,
+        precision=precision,
+    )
+    assert np.abs(result.divergence).max() < 30 * np.finfo(result.divergence.dtype).eps
+
+
+@pytest.mark.parametrize("boundary", ["symmetric", "reflect"])
+def test_a_right_side_that_is_all_roundings_is_no_fault(solve, boundary):
+    fields = f"p: {{boundary: {boundary}, init: x}}, q: {{init: 0.1}}"
+    result = solve(solving("laplace(p) = q + 0.2 - 0.3", fields))
+    assert np.abs(result.p).max() < 1e-13
 
 
 def test_a_right_side_of_0_gives_0_unless_an_obstacle_holds_a_value(solve):

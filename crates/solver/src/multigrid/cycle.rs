@@ -1,54 +1,15 @@
-//! The V-cycle: Jacobi steps with Chebyshev's factors, sums on the way down, and a parent's value for
+//! The V-cycle: the smoother's steps, sums on the way down, and a parent's value for
 //! each child on the way up. For a symmetric definite matrix it is symmetric and definite too.
-
-use std::f64::consts::PI;
 
 use anyhow::Result;
 use gridloom_stencil::region::Region;
 
-use super::hierarchy::{Hierarchy, Nature};
+use super::hierarchy::Hierarchy;
 use super::level::{CYCLE, Name};
 use super::levels::Shape;
 use super::machine::Machine;
 use super::routes::Wanted;
 use crate::device::multigrid::{Kind, Task};
-
-/// The factors of the steps before the coarser levels, and again of those after them. There are at
-/// least two.
-fn factors(nature: &Nature, shape: &Shape) -> Vec<f64> {
-    // Chebyshev's polynomials grow fast off the real axis.
-    if !nature.is_symmetric {
-        return vec![0.8; 4];
-    }
-    // Coarse levels cost little, and more steps there make up for interfaces that they blur.
-    let (degree, lowest) = match (nature.is_uniform, shape.depth) {
-        _ if shape.nodes() <= 8 => (3, 0.5),
-        (_, 0) => (3, 0.45),
-        (_, 1) => (4, 0.3),
-        (true, _) | (_, 2) => (8, 0.1),
-        _ => (16, 0.03),
-    };
-    chebyshev(degree, lowest)
-}
-
-/// The factors that damp the eigenvalues from `lowest` to 2 most evenly. They are in Leja's order,
-/// in which no rounding error grows much before it is damped.
-fn chebyshev(degree: usize, lowest: f64) -> Vec<f64> {
-    let angle = |number: usize| PI * (number as f64 + 0.5) / degree as f64;
-    let root = |number| 1.0 + lowest / 2.0 + (1.0 - lowest / 2.0) * libm::cos(angle(number));
-    let mut roots = Vec::from_iter((0..degree).map(root));
-    for next in 1..degree {
-        let distance = |at: usize| -> f64 {
-            roots[..next]
-                .iter()
-                .map(|root| (root - roots[at]).abs())
-                .product()
-        };
-        let furthest = (next..degree).max_by(|&a, &b| distance(a).total_cmp(&distance(b)));
-        roots.swap(next, furthest.expect("one is left"));
-    }
-    roots.into_iter().map(f64::recip).collect()
-}
 
 /// The tasks on the way down, and those on the way up, each with its factor.
 fn steps(factors: &[f64], has_coarser: bool) -> Vec<(Kind, f64)> {
@@ -92,8 +53,8 @@ impl Hierarchy {
         if number == 0 || self.gathers[number - 1].is_none() {
             level.exchange(machine, rhs, Wanted::Halo)?;
         }
-        let factors = factors(&self.nature, &level.shape);
-        let steps = steps(&factors, next.is_some());
+        let factors = &self.factors[number];
+        let steps = steps(factors, next.is_some());
         // Each step goes from one vector to the other, and the last ends in the result.
         let mut left = steps.iter().filter(|step| step.0 != Kind::Restrict).count();
         for (kind, factor) in steps {

@@ -11,6 +11,8 @@ pub enum Fault {
     Coefficients,
     RightSide,
     Guess,
+    /// Some rows are too small beside others for f32 to hold both.
+    Range,
     /// This share of the right side lies where the left side vanishes,
     Obstacle(f64),
     /// or in its mean, though the system is singular.
@@ -23,7 +25,7 @@ pub enum Fault {
 #[derive(Debug)]
 pub struct Failure {
     pub(super) fault: Fault,
-    /// Some counts of iterations, each with the true residual after it.
+    /// Some counts of iterations, each with the larger of the two relative residuals after it.
     pub(super) history: Vec<(u64, f64)>,
     pub(super) nature: Nature,
     pub(super) tolerance: f64,
@@ -49,6 +51,12 @@ impl Failure {
             Fault::Coefficients => return not_finite("a coefficient"),
             Fault::RightSide => return not_finite("a right side"),
             Fault::Guess => return not_finite("a first guess"),
+            Fault::Range => {
+                return format!(
+                    "has rows whose coefficients of `{unknown}` are over 1e32 times smaller than those of others\n\
+                     Use a smaller penalty, or make the smallest coefficients 0, which makes obstacles of their nodes."
+                );
+            }
             Fault::Obstacle(share) => {
                 return format!(
                     "has no solution: the right side is not 0 at nodes where all coefficients of `{unknown}` vanish\n\

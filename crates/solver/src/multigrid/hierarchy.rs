@@ -5,21 +5,28 @@ use anyhow::Result;
 use gridloom_stencil::ir::{Solve, Term};
 use gridloom_stencil::region::Region;
 
+use super::failure::Fault;
 use super::level::{EDGE, Form, Level, Name};
 use super::levels::Shape;
 use super::machine::{Machine, Route};
 use super::routes::Wanted;
-use crate::device::multigrid::{Kind, Sum, Task};
+use super::smoother;
+use crate::device::multigrid::{Kind, SUMS, Sum, Task};
 
 /// Along an axis, since tasks count in 32 bits.
 const MOST_NODES: i64 = 1 << 29;
+/// About the size of the largest rows in a matrix. That leaves most of f32's range to smaller ones.
+pub const LARGEST_ROW: f64 = (1_u64 << 32) as f64;
+/// A row that is smaller still would be taken for an obstacle's.
+const LEAST_ROW: f64 = 1e-29;
+/// The largest power of 2.
+pub const MOST_SCALE: f64 = f64::from_bits(2046 << 52);
 
 /// What the finest matrix turned out to be.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Nature {
     /// The matrices are the stencil times this.
     pub scale: f64,
-    pub is_finite: bool,
     pub is_symmetric: bool,
     /// Whether the rows of all planes are the same, away from the faces.
     pub is_uniform: bool,
@@ -28,12 +35,16 @@ pub struct Nature {
     pub has_negative_mass: bool,
     /// The nodes that are coupled to others.
     pub live: f64,
+    /// Those, each halved as its row is.
+    pub volume: f64,
 }
 
 pub struct Hierarchy {
     pub levels: Vec<Level>,
     /// For each level that is followed by itself in fewer blocks, the routes there and back.
     pub gathers: Vec<Option<[Route; 2]>>,
+    /// For each level, those of its smoother's steps.
+    pub factors: Vec<Vec<f64>>,
     pub nature: Nature,
 }
 
@@ -53,20 +64,22 @@ impl Hierarchy {
         Ok(Self {
             levels: vec![Level::new(machine, shape, solve.operator.is_uniform)?],
             gathers: vec![],
+            factors: vec![],
             nature: Nature::default(),
         })
     }
 
     /// The result depends on the present terms alone, so a resumed run has the same.
-    pub fn assemble(&mut self, machine: &mut Machine, solve: &Solve) -> Result<()> {
+    pub fn assemble(&mut self, machine: &mut Machine, solve: &Solve) -> Result<Result<(), Fault>> {
         self.nature = Nature::default();
         let mut terms = Terms {
             finest: &mut self.levels[0],
             solve,
             scale: 1.0,
         };
-        let Some(form) = terms.load_all(machine)? else {
-            return Ok(());
+        let form = match terms.load_all(machine)? {
+            Ok(form) => form,
+            Err(fault) => return Ok(Err(fault)),
         };
         let (scale, finest) = (terms.scale, &self.levels[0]);
         invert(machine, finest, form)?;
@@ -74,24 +87,25 @@ impl Hierarchy {
             finest.each(machine, Kind::Isolate, |_, task| task)?;
             invert(machine, finest, form)?;
         }
-        let mut survey = |kind| {
-            finest.each(machine, kind, |_, task| Task { sums: 3, ..task })?;
+        let mut survey = |kind, sums| {
+            finest.each(machine, kind, |_, task| Task { sums, ..task })?;
             machine.values()
         };
-        let (strengths, [live, anchors, negative]) =
-            (survey(Kind::Strengths)?, survey(Kind::Survey)?);
+        let ([strengths @ .., _], [live, anchors, negative, volume]) =
+            (survey(Kind::Strengths, 3)?, survey(Kind::Survey, 4)?);
         self.plan(machine, solve, strengths)?;
         self.coarsen(machine, form)?;
         self.nature = Nature {
             scale,
-            is_finite: true,
             is_symmetric: form.is_symmetric,
             is_uniform: solve.operator.is_uniform == [true; 2],
             is_singular: live > 0.0 && anchors == 0.0,
             has_negative_mass: negative > 0.0,
             live,
+            volume,
         };
-        machine.flush()
+        self.factors = smoother::factors(machine, &self.levels, &self.nature)?;
+        machine.flush().map(Ok)
     }
 
     /// Makes the coarser levels, unless those that it has will do.
@@ -178,15 +192,15 @@ impl Terms<'_> {
         machine.stages.term(term, &|own| self.sampled(own))
     }
 
-    /// Runs a task on the term that was evaluated last, and gives its sum. Since that is of a sample,
-    /// all that counts of it is its magnitude, and whether it is 0.
-    fn take(&self, machine: &mut Machine, kind: Kind, name: Option<Name>) -> Result<Sum> {
+    /// Runs a task on the term that was evaluated last, and gives its sums. Since those are of a sample,
+    /// all that counts of one is its magnitude, and whether it is 0.
+    fn take(&self, machine: &mut Machine, kind: Kind, name: Option<Name>) -> Result<[Sum; SUMS]> {
         let field = machine.field(self.solve.residual)?;
         for part in &self.finest.parts {
             let mut task = Task {
-                sums: 1,
+                sums: 1 + i64::from(name.is_none()),
                 field: field[part.slot],
-                numbers: [self.scale, 0.0, 0.0],
+                numbers: [self.scale, LEAST_ROW, 0.0],
                 ..self.finest.task(part, kind)
             };
             match name {
@@ -199,26 +213,28 @@ impl Terms<'_> {
             (self.sampled(part.own).into_iter())
                 .try_for_each(|region| machine.run(part.slot, task.on(region)))?;
         }
-        Ok(machine.sums()?[0])
+        machine.sums()
     }
 
     fn load(&self, machine: &mut Machine, kind: Kind, axis: usize, side: usize) -> Result<Sum> {
         self.evaluate(machine, Term::Weight { axis, side })?;
-        self.take(machine, kind, Some(Name::Weight(axis, side)))
+        Ok(self.take(machine, kind, Some(Name::Weight(axis, side)))?[0])
     }
 
-    /// None if a term is not finite.
-    fn load_all(&mut self, machine: &mut Machine) -> Result<Option<Form>> {
+    fn load_all(&mut self, machine: &mut Machine) -> Result<Result<Form, Fault>> {
         self.evaluate(machine, Term::Size)?;
-        let size = self.take(machine, Kind::Term, None)?;
+        let [size, ..] = self.take(machine, Kind::Term, None)?;
         if size.value().is_nan() {
-            return Ok(None);
+            return Ok(Err(Fault::Coefficients));
         }
-        self.scale = 1.0 / size.magnitude();
+        self.scale = (LARGEST_ROW / size.magnitude()).min(MOST_SCALE);
+        if self.take(machine, Kind::Term, None)?[1].value() > 0.0 {
+            return Ok(Err(Fault::Range));
+        }
         self.evaluate(machine, Term::Mass)?;
         let mut form = Form {
             is_symmetric: true,
-            has_mass: self.take(machine, Kind::Term, None)?.value() != 0.0,
+            has_mass: self.take(machine, Kind::Term, None)?[0].value() != 0.0,
         };
         self.finest.set_form(machine, form)?;
         if form.has_mass {
@@ -226,7 +242,7 @@ impl Terms<'_> {
         }
         for &axis in machine.axes {
             if self.load(machine, Kind::Term, axis, 0)?.value().is_nan() {
-                return Ok(None);
+                return Ok(Err(Fault::Coefficients));
             }
             (self.finest).exchange(machine, Name::Weight(axis, 0), Wanted::Faces)?;
             form.is_symmetric &= self.load(machine, Kind::Mirror, axis, 1)?.value() == 0.0;
@@ -240,6 +256,6 @@ impl Terms<'_> {
                 self.load(machine, Kind::Term, axis, 1)?;
             }
         }
-        Ok(Some(form))
+        Ok(Ok(form))
     }
 }

@@ -8,6 +8,7 @@ use super::hierarchy::Hierarchy;
 use super::level::{CYCLE, Level, Name};
 use super::machine::Machine;
 use super::routes::Wanted;
+use super::target::{Norm, Norms};
 use crate::device::multigrid::{Array, Kind, Task};
 
 /// A round ends when its residual has fallen to this share of its largest,
@@ -35,7 +36,13 @@ pub struct System<'a, 'm> {
     pub scale: f64,
     /// The mean of the residual, if no solution can change that.
     pub mean: f64,
+    /// What roundings have added to each live row's right side, before `scale`.
+    pub offset: f64,
+    /// The one that the round follows. BiCGSTAB's products are weighted alike.
+    pub norm: Norm,
     pub has_changed: bool,
+    /// Whether the right side is the first residual, and was stored as that when it was measured.
+    pub has_residual: bool,
     pub iterations: u64,
 }
 
@@ -44,14 +51,24 @@ pub struct Conjugate {
     /// The last direction, and the spare vector of the cycle.
     vectors: [Name; 2],
     /// The last residual times what the cycle made of it. None starts afresh.
-    pub energy: Option<f64>,
+    energy: Option<f64>,
+    /// The plain norm that it takes the residual to have.
+    plain: f64,
 }
 
 impl Conjugate {
     pub const START: Self = Self {
         vectors: [DIRECTION, CYCLE[2]],
         energy: None,
+        plain: 0.0,
     };
+
+    /// The last direction is of no use if the residual has turned out to be another. That shows first
+    /// in the largest rows, and so in the plain norm.
+    pub fn check(&mut self, residual: Norms, goes_on: bool) {
+        let is_as_expected = goes_on && residual.plain < 2.0 * self.plain;
+        self.energy = self.energy.filter(|_| is_as_expected);
+    }
 }
 
 /// Follows the norms of a round.
@@ -112,21 +129,22 @@ impl System<'_, '_> {
         })
     }
 
-    /// Has the stencil itself give the residual, puts it in `out`, and gives its norm.
-    pub fn true_residual(&mut self, out: Name) -> Result<f64> {
+    /// Has the stencil itself give the residual, puts it in `out`, and gives its norms.
+    pub fn true_residual(&mut self, out: Name) -> Result<Norms> {
         self.machine.flush()?;
         (self.machine.stages).residual(std::mem::take(&mut self.has_changed))?;
         self.run(
             Kind::Residual,
-            1,
-            [self.scale, self.mean, 0.0],
+            2,
+            [self.scale, self.mean, self.offset],
             [None, None, None, None, Some(out)],
         )?;
-        Ok(self.machine.values()?[0].sqrt())
+        let [plain, scaled, ..] = self.machine.values()?.map(f64::sqrt);
+        Ok(Norms { plain, scaled })
     }
 
     /// What a vector's unit is of the unknown's.
-    fn unit(&self) -> f64 {
+    pub fn unit(&self) -> f64 {
         self.hierarchy.nature.scale / self.scale
     }
 
@@ -179,6 +197,10 @@ impl System<'_, '_> {
             due = due.xor(Some(alpha));
             self.iterations += 1;
             norm = self.machine.values()?[0].sqrt();
+            state.plain = norm;
+            if self.norm == Norm::Scaled {
+                norm = self.add(RESIDUAL, RESIDUAL, 0.0, RESIDUAL, RESIDUAL)?[0].sqrt();
+            }
             if !round.goes_on(norm) {
                 break;
             }
@@ -190,14 +212,15 @@ impl System<'_, '_> {
     /// Sets `out` to a sum of vectors, and gives its square and its product with `with`.
     fn combine(&mut self, out: Name, terms: [(f64, Name); 3], with: Name) -> Result<[f64; 2]> {
         let [x, rhs, other] = terms.map(|(_, name)| Some(name));
+        let first = if self.norm == Norm::Scaled { 2 } else { 0 };
         self.run(
             Kind::Combine,
-            2,
+            first as i64 + 2,
             terms.map(|(factor, _)| factor),
             [x, rhs, other, Some(with), Some(out)],
         )?;
-        let [square, product, _] = self.machine.values()?;
-        Ok([square, product])
+        let sums = self.machine.values()?;
+        Ok([sums[first], sums[first + 1]])
     }
 
     /// `out = a + factor * b`.
@@ -222,7 +245,7 @@ impl System<'_, '_> {
         self.hierarchy
             .cycle(self.machine, [rhs, RESULT, CYCLE[2]], false)?;
         self.correct(RESULT, 1.0)?;
-        if self.true_residual(out)? <= goal {
+        if self.true_residual(out)?.get(self.norm) <= goal {
             return Ok(None);
         }
         self.add(out, RESIDUAL, -1.0, out, with).map(Some)

@@ -69,7 +69,7 @@ pub struct Level {
     pub parts: Vec<Part>,
     faces: Route,
     halo: Route,
-    is_uniform: [bool; 2],
+    pub is_uniform: [bool; 2],
 }
 
 impl Level {

@@ -10,8 +10,11 @@
 //! | `level` | A level's arrays on this rank |
 //! | `machine` | Tasks, sums and messages over all blocks |
 //! | `hierarchy` | The matrices of all levels |
+//! | `smoother` | The steps that each level takes |
 //! | `cycle` | The V-cycle |
 //! | `krylov` | Conjugate gradients and BiCGSTAB |
+//! | `right_side` | Its size, and whether it can be met |
+//! | `target` | How small the residual must be. Pure |
 //! | `solver` | When to stop, and `failure` why |
 //!
 //! Every value is a function of the whole grid, and every sum free of its order. So devices, ranks
@@ -24,8 +27,11 @@ mod krylov;
 mod level;
 mod levels;
 mod machine;
+mod right_side;
 mod routes;
+mod smoother;
 mod solver;
+mod target;
 
 pub use machine::Stages;
 pub use solver::Solver;

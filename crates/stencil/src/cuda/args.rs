@@ -182,3 +182,30 @@ shared_structs! {
         clocks: Pointer<Real>,
     }
 }
+
+/// The bins of a solve's sums, which are wider than those of a reduction.
+pub const SOLVE_BINS: usize = 53;
+
+shared_structs! {
+    fn of_solves;
+
+    /// One of a solve's sums so far, which is all zeros at first.
+    struct SolveTally {
+        /// As in a `Tally`.
+        low: [u64; SOLVE_BINS],
+        high: [u64; SOLVE_BINS],
+        top: u64,
+    }
+
+    /// The part of a `SolveTally` that counts: its top bin, and the one below.
+    struct SolveSum {
+        low: [u64; 2],
+        high: [i64; 2],
+        top: u64,
+    }
+}
+
+/// The CUDA definitions for the kernels of a solve, whose source is the solver's.
+pub fn solve_definitions() -> String {
+    of_solves()
+}

@@ -1,6 +1,8 @@
 //! From the equation of a `solve` to its stages: one for the terms of its rows, from which
 //! multigrid is built, and one for its residual.
 
+use std::collections::BTreeMap;
+
 use super::diagnostic::{Diagnostic, Result};
 use super::linear::{Coefficients, coefficients};
 use super::parser::{self, Form};
@@ -69,7 +71,8 @@ impl Compiler {
     ) -> Lowered {
         let (field, faces) = (site.field(equation.field), self.faces[&equation.field]);
         site.stage = step.stages.len();
-        let mut right = self.settled(equation.right, site)?;
+        let written = self.settled(equation.right, site)?;
+        let mut right = written;
         let mut needed = self.graph.needed(&[right], |_| false).into_iter();
         // The right side keeps the values from before the solve.
         if needed.any(|id| matches!(self.graph.op(id), Op::Read(read, _) if read == field)) {
@@ -95,6 +98,8 @@ impl Compiler {
             let difference = self.graph.binary(Binary::Sub, right, left);
             self.graph.binary(Binary::Mul, difference, sign)
         });
+        let whole = self.graph.binary(Binary::Sub, written, known);
+        terms.push((Term::Magnitude, magnitude(&mut self.graph, whole)));
         let asked = self.graph.intern(Op::Global(Global::Term));
         let term = terms.iter().fold(right_side, |others, &(term, value)| {
             let is_asked = (self.graph).with_constant(Binary::Equal, asked, term.number());
@@ -250,6 +255,45 @@ impl Compiler {
 fn sum(graph: &mut Graph, values: impl IntoIterator<Item = ValueId>) -> ValueId {
     let zero = graph.constant(0.0);
     (values.into_iter()).fold(zero, |sum, value| graph.binary(Binary::Add, sum, value))
+}
+
+/// See [`Term::Magnitude`]. For `(a - b) * c` it is `(|a| + |b|) * |c|`.
+fn magnitude(graph: &mut Graph, root: ValueId) -> ValueId {
+    use Binary::{Add, Div, Mul, Sub};
+    // For each value, that and whether it may be more than the absolute value.
+    let mut found = BTreeMap::<ValueId, (ValueId, bool)>::new();
+    for id in graph.needed(&[root], |_| false) {
+        let absolute = |graph: &mut Graph, id| match found[&id] {
+            (own, false) => own,
+            _ => graph.unary(Unary::Abs, id),
+        };
+        let own = match graph.op(id) {
+            Op::Unary(Unary::Neg, a) => found[&a],
+            Op::Binary(Add | Sub, a, b) => (graph.binary(Add, found[&a].0, found[&b].0), true),
+            Op::Binary(Mul, a, b) if found[&a].1 && found[&b].1 => {
+                let [a, b] = [(a, b), (b, a)].map(|(a, b)| {
+                    let factor = absolute(graph, b);
+                    graph.binary(Mul, found[&a].0, factor)
+                });
+                (graph.binary(Add, a, b), true)
+            }
+            Op::Binary(Mul, a, b) => {
+                let cancels = found[&a].1 || found[&b].1;
+                (graph.binary(Mul, found[&a].0, found[&b].0), cancels)
+            }
+            Op::Binary(Div, a, b) => {
+                let divisor = absolute(graph, b);
+                (graph.binary(Div, found[&a].0, divisor), found[&a].1)
+            }
+            Op::Select(condition, a, b) => {
+                let cancels = found[&a].1 || found[&b].1;
+                (graph.select(condition, found[&a].0, found[&b].0), cancels)
+            }
+            _ => (graph.unary(Unary::Abs, id), false),
+        };
+        found.insert(id, own);
+    }
+    found[&root].0
 }
 
 /// -1 where the node's own coefficient is negative, and 1 elsewhere.

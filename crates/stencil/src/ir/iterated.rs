@@ -47,6 +47,8 @@ pub enum Term {
     /// With the boundaries' part.
     #[default]
     RightSide,
+    /// What the right side would be if none of its terms cancelled, which bounds its roundings.
+    Magnitude,
     /// The sum of the absolute coefficients.
     Size,
     Mass,
@@ -62,6 +64,7 @@ impl Term {
     pub fn number(self) -> f64 {
         match self {
             Self::RightSide => 0.0,
+            Self::Magnitude => 9.0,
             Self::Size => 1.0,
             Self::Mass => 2.0,
             Self::Weight { axis, side } => (3 + 2 * axis + side) as f64,

@@ -4,9 +4,11 @@
 //! the largest term. That is enough to steer an iteration, and far cheaper than a problem's own
 //! reductions. `cuda/multigrid/sum.cu` does the same on a GPU.
 
+use gridloom_stencil::cuda::args::SOLVE_BINS;
+
 const BITS: i32 = 40;
 /// The bin of what is NaN, infinite or nearly so.
-const OVERFLOW: i32 = 52;
+const OVERFLOW: i32 = SOLVE_BINS as i32 - 1;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Sum {

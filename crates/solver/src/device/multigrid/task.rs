@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use gridloom_stencil::region::{Node, Region};
 
 /// The most sums that a task has.
-pub const SUMS: usize = 3;
+pub const SUMS: usize = 4;
 
 /// Where the value of each node lies.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -137,10 +137,11 @@ pub enum Kind {
     Direct,
     /// `out -= a * A x`, and if there is an `other`, `field += b * x + c * other`. Sums `out^2`.
     Advance,
-    /// With `v = a * field`, any `out` is `v`, halved as its row is, less `b` if the node is live.
-    /// Sums `v^2`, the halved `v` of live nodes, and `v^2` of dead ones.
+    /// With `v = a * (field - c)`, any `out` is `v`, halved as its row is, less `b`. Only live nodes
+    /// have `b` and `c`. Sums `v^2`, `(inverse * out)^2`, the halved `v` of live nodes, and `v^2` of
+    /// dead ones.
     Residual,
-    /// `out = a * x + b * rhs + c * other`. Sums `out^2` and `out * with`.
+    /// `out = a * x + b * rhs + c * other`. Sums `out^2` and `out * with`, and both times `inverse^2`.
     Combine,
     /// `field += a * x`.
     Correct,
@@ -148,7 +149,8 @@ pub enum Kind {
     Shift,
     /// Sums `field` over live nodes.
     Total,
-    /// Any `out` is `a * field`, halved as its row is. Sums the absolute value of that.
+    /// Any `out` is `a * field`, halved as its row is. Sums the absolute value of that, and counts
+    /// where it is between 0 and `b`.
     Term,
     /// As `Term` at the upper wall of `axis`. Elsewhere it counts the nodes whose `out` differs.
     Mirror,
@@ -160,8 +162,13 @@ pub enum Kind {
     Coarsen,
     /// Sums the absolute weights between nodes, for each axis.
     Strengths,
-    /// Over live nodes, sums 1, the absolute mass and weights of walls, and the mass below 0.
+    /// Over live nodes, sums 1, the absolute mass and weights of walls, the mass below 0, and 1 halved
+    /// as the row is.
     Survey,
+    /// At nodes of the next level, counts those whose *looseness* is above `a`, above `b` and above `c`.
+    /// A child's bond is its mass and the weakest weight on its best way, among the children, to the
+    /// one with the largest diagonal. The looseness is the largest ratio of diagonal to bond.
+    Looseness,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -44,11 +44,14 @@ pub fn single(program: &Program, task: Task, size: [i64; 3]) -> Tile {
         .map(|[first, last]| i64::from(last - first))
         .max()
         .unwrap_or(0);
+    // The two stages of a solve load many tables, for their walls and their terms.
+    let solve_at = |stage| program.update.steering.solve_at(stage);
+    let is_of_solve = solve_at(stage).or(solve_at(stage + 1)).is_some();
     // Short walks keep the card's loads close together. A walk must still pay for filling its
     // columns and for reducing its terms, and leave enough blocks to fill the card.
     let walk = if task.measured || task.reducer.is_some() {
         32
-    } else if is_crowded {
+    } else if is_crowded || is_of_solve {
         16
     } else {
         (longest * longest / 2).min(32)
@@ -62,6 +65,7 @@ pub fn single(program: &Program, task: Task, size: [i64; 3]) -> Tile {
         chunk,
         // Fields with extents take registers but load little, so one block would leave memory idle.
         resident: if is_crowded && arrays <= 8.0 { 2 } else { 1 },
+        far: if is_of_solve { 2 } else { 0 },
         ..Tile::PLAIN
     }
 }

@@ -47,7 +47,8 @@ impl Piece<'_> {
 
     #[inline(always)]
     pub fn term<T: Real>(self, room: &mut Room) {
-        let (task, terms) = (self.task, &mut room.terms[0][..self.length]);
+        let (task, [terms, faint, ..]) = (self.task, &mut room.terms);
+        let terms = &mut terms[..self.length];
         for (term, &value) in terms.iter_mut().zip(self.read::<T>(task.field)) {
             *term = task.numbers[0] * value.into();
         }
@@ -67,7 +68,11 @@ impl Piece<'_> {
                 .for_each(|(out, &term)| *out = term as f32);
         }
         if task.kind == Kind::Term {
-            return terms.iter_mut().for_each(|term| *term = term.abs());
+            for (term, faint) in terms.iter_mut().zip(faint) {
+                *term = term.abs();
+                *faint = f64::from(*term != 0.0 && *term < task.numbers[1]);
+            }
+            return;
         }
         terms[stored.clone()].fill(0.0);
         let compared = if stored.is_empty() {
@@ -198,7 +203,7 @@ impl Piece<'_> {
 
     #[inline(always)]
     pub fn strengths(self, room: &mut Room) {
-        for (axis, terms) in room.terms.iter_mut().enumerate() {
+        for (axis, terms) in room.terms[..3].iter_mut().enumerate() {
             let terms = &mut terms[..self.length];
             if !self.axes.contains(&axis) {
                 terms.fill(0.0);
@@ -226,7 +231,8 @@ impl Piece<'_> {
     #[inline(always)]
     pub fn survey(self, room: &mut Room) {
         let (matrix, mass) = (&self.task.matrix, self.mass());
-        let (anchors, [counts, anchored, negative]) = (&mut room.values[0], &mut room.terms);
+        let (anchors, [counts, anchored, negative, volumes]) =
+            (&mut room.values[0], &mut room.terms);
         (anchors.iter_mut().zip(mass)).for_each(|(anchor, mass)| *anchor = mass.abs());
         for (axis, side) in self.faces() {
             let weights = self.read::<f32>(matrix.weight(axis, side));
@@ -234,14 +240,15 @@ impl Piece<'_> {
         }
         for (at, &inverse) in self.read::<f32>(matrix.inverse).iter().enumerate() {
             let if_live = |value: f32| if inverse > 0.0 { value.into() } else { 0.0 };
-            counts[at] = if_live(1.0);
+            (counts[at], volumes[at]) = (if_live(1.0), if_live(1.0));
             (anchored[at], negative[at]) = (if_live(anchors[at]), if_live(positive(-mass[at])));
         }
+        self.halve(volumes);
     }
 }
 
 #[inline(always)]
-fn positive(value: f32) -> f32 {
+pub(super) fn positive(value: f32) -> f32 {
     if value > 0.0 { value } else { 0.0 }
 }
 

@@ -1,6 +1,7 @@
 //! The tasks of a solve on a CPU: loops over pieces of rows, which the compiler vectorises.
 
 mod assembly;
+mod looseness;
 mod piece;
 mod vectors;
 
@@ -108,6 +109,7 @@ fn perform<T: Real>(
                 (_, Kind::Coarsen) => piece.coarsen(),
                 (_, Kind::Strengths) => piece.strengths(room),
                 (_, Kind::Survey) => piece.survey(room),
+                (_, Kind::Looseness) => piece.looseness(room),
             }
             for which in 0..piece.task.sums as usize {
                 sums[which].add(&room.terms[which][..piece.length]);

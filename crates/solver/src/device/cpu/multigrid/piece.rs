@@ -1,12 +1,15 @@
 //! A stretch of one row of a task, and its cells in the task's arrays.
 
+use gridloom_simd::prefetch;
 use gridloom_stencil::region::Node;
 
-use crate::device::multigrid::{Array, SUMS, Task};
+use crate::device::multigrid::{Array, Kind, SUMS, Task};
 
 /// The most nodes in a piece. It is even, so that no piece parts two children.
 pub const WIDTH: usize = 512;
 const LANES: usize = 8;
+/// How many cells ahead a product asks for what its task will load.
+const AHEAD: isize = 512;
 
 /// What a thread holds for the piece in hand.
 pub struct Room {
@@ -138,9 +141,20 @@ impl<'a> Piece<'a> {
         let load = |cells: *const f32, at: isize| unsafe {
             cells.offset(at).cast::<[f32; LANES]>().read()
         };
+        // Each array is walked in short bursts, which a processor's own prefetcher follows badly.
+        let or_own = |array: Array, is_used: bool| if is_used { self.start(array) } else { own };
+        let (rhs, out) = (self.task.rhs, self.task.out);
+        let streams = [
+            own.wrapping_offset(strides[0] as isize),
+            or_own(rhs, rhs.address != 0),
+            or_own(out, self.task.kind != Kind::Restrict),
+        ];
         let vectors = &mut room.as_chunks_mut::<LANES>().0[..self.length.div_ceil(LANES)];
         for (number, vector) in vectors.iter_mut().enumerate() {
             let at = (number * LANES) as isize;
+            for cells in streams {
+                prefetch(cells.wrapping_offset(at + AHEAD).cast());
+            }
             let (values, mut product) = (load(own, at), load(mass, at));
             for lane in 0..LANES {
                 product[lane] *= values[lane];

@@ -190,36 +190,35 @@ impl Piece<'_> {
 
     #[inline(always)]
     pub fn residual<T: Real>(self, room: &mut Room) {
-        let (task, [scale, shift, _], length) = (self.task, self.task.numbers, self.length);
+        let (task, [scale, shift, offset], length) = (self.task, self.task.numbers, self.length);
         let (field, inverse) = (
             self.read::<T>(task.field),
             self.read::<f32>(task.matrix.inverse),
         );
-        let [squares, halved, dead] = &mut room.terms;
-        let (squares, halved, dead) = (
-            &mut squares[..length],
-            &mut halved[..length],
-            &mut dead[..length],
-        );
+        let [squares, scaled, halved, dead] = room.terms.each_mut().map(|row| &mut row[..length]);
+        let if_live = |at: usize, value: f64| if inverse[at] > 0.0 { value } else { 0.0 };
         for at in 0..length {
-            halved[at] = scale * field[at].into();
+            halved[at] = scale * (field[at].into() - if_live(at, offset));
             squares[at] = halved[at] * halved[at];
-            dead[at] = if inverse[at] == 0.0 { squares[at] } else { 0.0 };
         }
         self.halve(halved);
         if task.out.address != 0 {
             let out = self.write::<f32>(task.out);
             for at in 0..length {
-                let value = halved[at] - if inverse[at] > 0.0 { shift } else { 0.0 };
-                out[at] = if inverse[at] == 0.0 {
-                    0.0
-                } else {
-                    value as f32
-                };
+                let value = (halved[at] - if_live(at, shift)) as f32;
+                out[at] = if inverse[at] == 0.0 { 0.0 } else { value };
             }
         }
         for at in 0..length {
-            halved[at] = if inverse[at] > 0.0 { halved[at] } else { 0.0 };
+            let value = (halved[at] - if_live(at, shift)) * f64::from(inverse[at]);
+            scaled[at] = value * value;
+        }
+        if task.sums <= 2 {
+            return;
+        }
+        for at in 0..length {
+            halved[at] = if_live(at, halved[at]);
+            dead[at] = if inverse[at] == 0.0 { squares[at] } else { 0.0 };
         }
     }
 
@@ -237,6 +236,15 @@ impl Piece<'_> {
         products(&mut room.terms[0], values, values);
         products(&mut room.terms[1], values, self.read(task.with));
         self.write(task.out).copy_from_slice(values);
+        if task.sums <= 2 {
+            return;
+        }
+        let [squares, products, scaled_squares, scaled_products] = &mut room.terms;
+        for (at, &inverse) in self.read::<f32>(task.matrix.inverse).iter().enumerate() {
+            let weight = f64::from(inverse) * f64::from(inverse);
+            (scaled_squares[at], scaled_products[at]) =
+                (squares[at] * weight, products[at] * weight);
+        }
     }
 
     #[inline(always)]

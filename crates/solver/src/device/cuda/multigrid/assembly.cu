@@ -1,6 +1,7 @@
 // The tasks that make the matrices, rounding for rounding as in `assembly.rs`.
 
-constexpr float ASYMMETRY = 1e-6f, NEGLIGIBLE = 1e-30f;
+constexpr float ASYMMETRY = 1e-6f, NEGLIGIBLE = 1e-30f, FIRM = 1e38f;
+constexpr int SWEEPS = 3;
 
 DEVICE float positive(float value) { return value > 0 ? value : 0; }
 
@@ -19,6 +20,7 @@ DEVICE void term(const Task& task, const Strip& strip, Sum* sums) {
         EACH(c) out.v[c] = terms.v[c];
         if (task.out.address && task.out.stores(node)) strip.put(task.out.cells() + task.out.offset(node), out);
         sums[0].add(strip, [&](int c) { return fabs(terms.v[c]); });
+        if (task.sums > 1) sums[1].add(strip, [&](int c) { return terms.v[c] != 0 && fabs(terms.v[c]) < task.numbers[1] ? 1.0 : 0.0; });
     }
 }
 
@@ -82,6 +84,15 @@ struct Children {
     Node first;
     int count[3];
 
+    static DEVICE Children of(const Grid& grid, Node parent) {
+        Children children;
+        UNROLL for (int axis = 0; axis < 3; ++axis) {
+            children.first.at[axis] = parent.at[axis] << grid.is_coarsened[axis];
+            children.count[axis] = least(1 + grid.is_coarsened[axis], grid.size[axis] - children.first.at[axis]);
+        }
+        return children;
+    }
+
     DEVICE Children layer(int axis, int index) const {
         Children some = *this;
         some.first.at[axis] = index, some.count[axis] = 1;
@@ -130,11 +141,7 @@ DEVICE void coarsen(const Task& task, Share share) {
     share.each_node(task.lo, task.hi, [&](Node node) {
         if (!coarse.inverse.stores(node)) return;
         const long long at = coarse.inverse.offset(node);
-        Children children;
-        UNROLL for (int axis = 0; axis < 3; ++axis) {
-            children.first.at[axis] = node.at[axis] << task.grid.is_coarsened[axis];
-            children.count[axis] = least(1 + task.grid.is_coarsened[axis], task.grid.size[axis] - children.first.at[axis]);
-        }
+        const Children children = Children::of(task.grid, node);
         if (task.matrix.mass) coarse.mass[at] = positive(children.sum(task.matrix, task.matrix.mass));
         EACH_AXIS(axis) UNROLL for (int side = 0; side < 2; ++side) {
             const int edge = children.first.at[axis] + side * (children.count[axis] - 1);
@@ -168,5 +175,44 @@ DEVICE void survey(const Task& task, const Strip& strip, Sum* sums) {
         sums[0].add(strip, [&](int c) { return rows.inverse.v[c] > 0 ? 1.0 : 0.0; });
         sums[1].add(strip, [&](int c) { return (double)(rows.inverse.v[c] > 0 ? anchors.v[c] : 0); });
         sums[2].add(strip, [&](int c) { return (double)(rows.inverse.v[c] > 0 ? positive(-rows.mass.v[c]) : 0); });
+        sums[3].add(strip, [&](int c) { return rows.inverse.v[c] > 0 ? halved(task.grid, node.moved(2, c), 1) : 0; });
+    }
+}
+
+// The least ratio of bond to diagonal.
+DEVICE float tightness(const Matrix& matrix, const Children& children) {
+    // The bit 4 of a child's number is its plane, 2 its row and 1 its column.
+    float inverses[8], masses[8], lower[8][3], bonds[8], root = 0;
+    UNROLL for (int child = 0; child < 8; ++child) {
+        const int plane = child >> 2, row = child >> 1 & 1, column = child & 1;
+        const bool exists = plane < children.count[0] && row < children.count[1] && column < children.count[2];
+        const long long at = matrix.inverse.offset(children.first.moved(0, plane).moved(1, row).moved(2, column));
+        inverses[child] = exists ? matrix.inverse.cells()[at] : 0, masses[child] = exists && matrix.mass ? positive(matrix.mass[at]) : 0;
+        UNROLL for (int axis = 0; axis < 3; ++axis) lower[child][axis] = has(axis) && exists && child & 4 >> axis ? matrix.weights[axis][0][at] : 0;
+        if (inverses[child] > 0 && (root == 0 || inverses[child] < root)) root = inverses[child];
+    }
+    bool is_found = false;
+    UNROLL for (int child = 0; child < 8; ++child) bonds[child] = !is_found && inverses[child] == root ? FIRM : 0, is_found |= inverses[child] == root;
+    for (int sweep = 0; sweep < SWEEPS; ++sweep) EACH_AXIS(axis) UNROLL for (int upper = 0; upper < 8; ++upper) {
+        if (!(upper & 4 >> axis)) continue;
+        const auto reach = [&](int from, int to) {
+            const float through = bonds[from] < lower[upper][axis] ? bonds[from] : lower[upper][axis];
+            bonds[to] = through > bonds[to] ? through : bonds[to];
+        };
+        reach(upper, upper ^ 4 >> axis), reach(upper ^ 4 >> axis, upper);
+    }
+    float tightness = 1;
+    UNROLL for (int child = 0; child < 8; ++child) {
+        const float own = (bonds[child] + masses[child]) * inverses[child];
+        if (inverses[child] > 0 && own < tightness) tightness = own;
+    }
+    return tightness;
+}
+
+DEVICE void looseness(const Task& task, const Strip& strip, Sum* sums) {
+    EACH_PLANE(node, strip) _Pragma("unroll 1") for (int c = 0; c < 4; ++c) {
+        if (!strip.holds(c)) continue;
+        const double own = tightness(task.matrix, Children::of(task.grid, node.moved(2, c)));
+        UNROLL for (int which = 0; which < 3; ++which) if (own * task.numbers[which] < 1) sums[which].add(Four<double>{1});
     }
 }

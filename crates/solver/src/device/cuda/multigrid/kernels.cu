@@ -9,7 +9,7 @@ struct Tiles {
 // The rows, or the planes, that one strip stands for.
 DEVICE int stride(const Task& task, int axis) { return task.kind == Kind::Restrict ? 1 + task.grid.is_coarsened[axis] : 1; }
 
-template <int MOST_SUMS, class Work> DEVICE void by_strips(const Task& task, const Tiles& tiles, Tally* tallies, Work work) {
+template <int MOST_SUMS, class Work> DEVICE void by_strips(const Task& task, const Tiles& tiles, SolveTally* tallies, Work work) {
     const unsigned lanes = tiles.lanes, across = tiles.across, down = tiles.down, line = blockIdx.x / across;
     const int planes = tiles.planes, row = line % down * (THREADS / lanes) + threadIdx.x / lanes, group = blockIdx.x % across * lanes + threadIdx.x % lanes;
     const Node first = {task.lo[0] + (int)(line / down) * planes, task.lo[1] + row * stride(task, 1), (task.lo[2] & ~3) + 4 * group};
@@ -18,10 +18,10 @@ template <int MOST_SUMS, class Work> DEVICE void by_strips(const Task& task, con
     UNROLL for (int which = 0; which < MOST_SUMS; ++which) if (which < task.sums) sums[which].hand_in(tallies[which]);
 }
 
-// The thread blocks that a multiprocessor is to have room for.
-constexpr int BLOCKS = 2;
+// The thread blocks that a multiprocessor is to have room for. With more, registers would spill.
+constexpr int BLOCKS = 5, FEWER_BLOCKS = 4;
 
-#define ARGUMENTS const __grid_constant__ Task task, const __grid_constant__ Tiles tiles, Tally* tallies
+#define ARGUMENTS const __grid_constant__ Task task, const __grid_constant__ Tiles tiles, SolveTally* tallies
 #define BY_STRIPS(work, most_sums) by_strips<most_sums>(task, tiles, tallies, [&](const Strip& strip, Sum* sums) { work(task, strip, sums); })
 #define BY_NODES(work) work(task, {(long long)blockIdx.x * THREADS + threadIdx.x, (long long)gridDim.x * THREADS})
 
@@ -32,19 +32,20 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) Smooth(ARGUMENTS) 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) Prolong(ARGUMENTS) { BY_STRIPS(prolong, 0); }
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) Restrict(ARGUMENTS) { BY_STRIPS(restrict_residual, 0); }
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) Direct(ARGUMENTS) { BY_STRIPS(direct, 1); }
-extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) Advance(ARGUMENTS) { BY_STRIPS(advance, 1); }
-extern "C" __global__ void __launch_bounds__(THREADS) Residual(ARGUMENTS) { BY_STRIPS(residual, 3); }
-extern "C" __global__ void __launch_bounds__(THREADS) Combine(ARGUMENTS) { BY_STRIPS(combine, 2); }
+extern "C" __global__ void __launch_bounds__(THREADS, FEWER_BLOCKS) Advance(ARGUMENTS) { BY_STRIPS(advance, 1); }
+extern "C" __global__ void __launch_bounds__(THREADS) Residual(ARGUMENTS) { BY_STRIPS(residual, 4); }
+extern "C" __global__ void __launch_bounds__(THREADS) Combine(ARGUMENTS) { BY_STRIPS(combine, 4); }
 extern "C" __global__ void __launch_bounds__(THREADS) Correct(ARGUMENTS) { BY_STRIPS(correct, 0); }
 extern "C" __global__ void __launch_bounds__(THREADS) Shift(ARGUMENTS) { BY_STRIPS(shift, 0); }
 extern "C" __global__ void __launch_bounds__(THREADS) Total(ARGUMENTS) { BY_STRIPS(total, 1); }
-extern "C" __global__ void __launch_bounds__(THREADS) Term(ARGUMENTS) { BY_STRIPS(term, 1); }
+extern "C" __global__ void __launch_bounds__(THREADS) Term(ARGUMENTS) { BY_STRIPS(term, 2); }
 extern "C" __global__ void __launch_bounds__(THREADS) Mirror(ARGUMENTS) { BY_STRIPS(mirror, 1); }
 extern "C" __global__ void __launch_bounds__(THREADS) Invert(ARGUMENTS) { BY_STRIPS(invert, 0); }
 extern "C" __global__ void __launch_bounds__(THREADS) Isolate(ARGUMENTS) { BY_NODES(isolate); }
 extern "C" __global__ void __launch_bounds__(THREADS) Coarsen(ARGUMENTS) { BY_NODES(coarsen); }
 extern "C" __global__ void __launch_bounds__(THREADS) Strengths(ARGUMENTS) { BY_STRIPS(strengths, 3); }
-extern "C" __global__ void __launch_bounds__(THREADS) Survey(ARGUMENTS) { BY_STRIPS(survey, 3); }
+extern "C" __global__ void __launch_bounds__(THREADS) Survey(ARGUMENTS) { BY_STRIPS(survey, 4); }
+extern "C" __global__ void __launch_bounds__(THREADS) Looseness(ARGUMENTS) { BY_STRIPS(looseness, 3); }
 
 // One thread block runs the tasks in turn, with a barrier where a launch would end. So the coarse
 // levels of a cycle are one launch. Each task comes to shared memory while the one before it runs.

@@ -5,7 +5,8 @@ mod source;
 use std::collections::HashMap;
 
 use anyhow::Result;
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
+use gridloom_stencil::cuda::args::{SolveSum, SolveTally};
 use gridloom_stencil::ir::FieldId;
 use gridloom_stencil::program::Program;
 
@@ -20,10 +21,7 @@ const SMALL: usize = 4096;
 /// A thread walks through at most so many planes, and through fewer if that leaves a multiprocessor
 /// less than so many tiles.
 const MOST_PLANES: i64 = 16;
-const TILES_EACH: i64 = 8;
-/// Of a `Tally` in `sum.cu`, and of what `collect` makes of one.
-const TALLY_WORDS: usize = 107;
-const RESULT_WORDS: usize = 5;
+const TILES_EACH: i64 = 32;
 
 pub struct Tasks {
     /// In the order of the kinds.
@@ -52,8 +50,8 @@ impl Tasks {
             kernels: kernels.collect::<Result<_>>()?,
             list: module.function("list", 2 * size_of::<Task>())?,
             collect: module.function("collect", 0)?,
-            tallies: toolchain.gpu.allocate(8 * SUMS * TALLY_WORDS)?,
-            results: toolchain.gpu.allocate(8 * SUMS * RESULT_WORDS)?,
+            tallies: toolchain.gpu.allocate(size_of::<[SolveTally; SUMS]>())?,
+            results: toolchain.gpu.allocate(size_of::<[SolveSum; SUMS]>())?,
             waiting: vec![],
             lists: HashMap::new(),
         }))
@@ -198,12 +196,11 @@ impl Multigrid for Cuda {
         let arguments = [tasks.tallies.address, tasks.results.address];
         // SAFETY: it takes those two, and has a thread for each bin.
         unsafe { stream.launch(&tasks.collect, [SUMS as i64, 1], [64, 1], &arguments, &[]) }?;
-        let mut results = [[0_i64; RESULT_WORDS]; SUMS];
+        let mut results = [SolveSum::zeroed(); SUMS];
         stream.download(cast_slice_mut(&mut results), &tasks.results)?;
-        let units = |low: i64, high: i64| i128::from(low as u64) + (i128::from(high) << 32);
-        Ok(results.map(|[top, a, b, c, d]| Sum {
+        Ok(results.map(|SolveSum { low, high, top }| Sum {
             top: top as i32,
-            units: [units(a, b), units(c, d)],
+            units: [0, 1].map(|bin| i128::from(low[bin]) + (i128::from(high[bin]) << 32)),
         }))
     }
 

@@ -1,19 +1,20 @@
 //! The source of the kernels, which depends on no more of a problem than its axes and its precision.
 
+use gridloom_stencil::cuda::args::solve_definitions;
 use gridloom_stencil::ir::Precision;
 use gridloom_stencil::program::Program;
 
-use crate::device::multigrid::{Kind, Task};
+use crate::device::multigrid::{Kind, SUMS, Task};
 
-pub const THREADS: i64 = 256;
-pub const LIST_THREADS: i64 = 512;
+pub const THREADS: i64 = 128;
+pub const LIST_THREADS: i64 = 256;
 
 /// Each has a kernel of its name.
-pub const KINDS: [Kind; 20] = {
+pub const KINDS: [Kind; 21] = {
     use Kind::*;
     [
         Copy, Wrap, Start, Smooth, Prolong, Restrict, Direct, Advance, Residual, Combine, Correct,
-        Shift, Total, Term, Mirror, Invert, Isolate, Coarsen, Strengths, Survey,
+        Shift, Total, Term, Mirror, Invert, Isolate, Coarsen, Strengths, Survey, Looseness,
     ]
 };
 
@@ -26,7 +27,7 @@ pub fn source(program: &Program) -> Option<String> {
     let kinds = KINDS.map(|kind| format!("{kind:?} = {}", kind as i32));
     let head = format!(
         "typedef {real} real;\n\
-         constexpr int DIMENSIONS = {}, THREADS = {THREADS}, LIST_THREADS = {LIST_THREADS}, TASK_BYTES = {};\n\
+         constexpr int DIMENSIONS = {}, THREADS = {THREADS}, LIST_THREADS = {LIST_THREADS}, TASK_BYTES = {}, SUMS = {SUMS};\n\
          enum class Kind {{ {} }};\n",
         program.dimensions,
         size_of::<Task>(),
@@ -34,6 +35,7 @@ pub fn source(program: &Program) -> Option<String> {
     );
     let parts = [
         &head,
+        &solve_definitions(),
         include_str!("task.cu"),
         include_str!("sum.cu"),
         include_str!("stencil.cu"),

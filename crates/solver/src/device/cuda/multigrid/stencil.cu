@@ -95,8 +95,37 @@ struct Started {
         return x;
     }
     DEVICE float one(int column) const { return rhs.one(column) * (factor * fabs(load_one(inverse.at(0) + column))); }
-    DEVICE void ask(int planes) const { prefetch(inverse.at(planes)); }
+    // All multiprocessors would queue for the few lines of a uniform matrix, which they have anyway.
+    DEVICE void ask(int planes) const {
+        if (inverse.map.array.skip[0]) rhs.ask(planes);
+        else prefetch(inverse.at(planes));
+    }
     DEVICE void next() { rhs.next(), ++inverse.plane; }
+};
+
+// The same, for a strip around which a uniform matrix has one row, as it has away from the faces.
+struct StartedEvenly {
+    Stored rhs;
+    // From the column before the strip's to the one after.
+    float factors[6];
+
+    static DEVICE bool suits(const Array& inverse, const Strip& strip) {
+        const int row = strip.first.at[1];
+        return has(0) && inverse.place(0, strip.first.at[0] - 1) == inverse.place(0, strip.past) && (!has(1) || inverse.place(1, row - 1) == inverse.place(1, row + 1));
+    }
+
+    DEVICE StartedEvenly(const Task& task, Node node) : rhs(task.rhs, node) {
+        const float* inverses = task.matrix.inverse.cells() + task.matrix.inverse.offset(node);
+        UNROLL for (int c = -1; c <= 4; ++c) factors[c + 1] = (float)task.numbers[1] * fabs(load_one(inverses + c));
+    }
+    DEVICE Floats four(int planes = 0, int rows = 0) const {
+        Floats x = rhs.four(planes, rows);
+        EACH(c) x.v[c] *= factors[c + 1];
+        return x;
+    }
+    DEVICE float one(int column) const { return rhs.one(column) * factors[column + 1]; }
+    DEVICE void ask(int planes) const { rhs.ask(planes); }
+    DEVICE void next() { rhs.next(); }
 };
 
 struct WithParents {
@@ -151,18 +180,19 @@ template <class Input> DEVICE void look_around(const Input& input, const Floats&
 
 // In each plane of a strip, calls `begin(asks)`, which loads what else is needed there, and then
 // `end(rows, values, product)`. All loads are thus under way before the first is waited for.
-template <bool WITH_INVERSE, class Input, class Begin, class End>
+// With `IS_EVEN`, all its planes have the same rows.
+template <bool WITH_INVERSE, bool IS_EVEN = false, class Input, class Begin, class End>
 DEVICE void march(const Task& task, const Strip& strip, Input input, Begin begin, End end) {
     Rows rows;
-    int repeats = repeats_at(task.matrix, strip.first);
+    int repeats = IS_EVEN ? 0 : repeats_at(task.matrix, strip.first);
+    if (IS_EVEN) rows.fetch<WITH_INVERSE>(task.matrix, strip.first);
     Floats own = input.four(), around[3][2];
     if (has(0)) around[0][0] = input.four(-1);
     _Pragma("unroll 1") EACH_PLANE(node, strip) {
         const bool asks = node.at[0] + AHEAD < strip.past;
         if (asks) input.ask(AHEAD + 1);
         begin(asks);
-        rows.fetch<WITH_INVERSE>(task.matrix, node, repeats);
-        repeats = repeats_at(task.matrix, node.moved(0, 1));
+        if (!IS_EVEN) rows.fetch<WITH_INVERSE>(task.matrix, node, repeats), repeats = repeats_at(task.matrix, node.moved(0, 1));
         if (has(0)) around[0][1] = input.four(1);
         look_around(input, own, around);
         end(rows, own, rows.times(own, around));

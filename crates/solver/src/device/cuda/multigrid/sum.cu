@@ -1,11 +1,6 @@
 // Sums that no order changes. `device/multigrid/sum.rs` says how.
 
-constexpr int BITS = 40, OVERFLOW = 52, SUMS = 3;
-
-// What all threads have handed in: the highest bin, and the units of each bin in two halves.
-struct Tally {
-    word top, low[OVERFLOW + 1], high[OVERFLOW + 1];
-};
+constexpr int BITS = 40, OVERFLOW = sizeof(SolveTally::low) / sizeof(word) - 1;
 
 // A thread may add up to 2^9 terms, so that the sum of its warp is exact.
 struct Sum {
@@ -40,7 +35,7 @@ struct Sum {
         add(strip, [&](int c) { return (double)a.v[c] * b.v[c]; });
     }
 
-    DEVICE void hand_in(Tally& tally) {
+    DEVICE void hand_in(SolveTally& tally) {
         _Pragma("unroll 1") for (int lanes = 16; lanes; lanes /= 2) {
             Sum other;
             other.top = __shfl_down_sync(~0u, top, lanes);
@@ -60,13 +55,13 @@ struct Sum {
 };
 
 // Gives the host each tally's top and the halves of its two bins, and clears it.
-extern "C" __global__ void collect(Tally* tallies, word* results) {
-    Tally& tally = tallies[blockIdx.x];
+extern "C" __global__ void collect(SolveTally* tallies, SolveSum* results) {
+    SolveTally& tally = tallies[blockIdx.x];
     if (threadIdx.x == 0) {
         const int top = most(tally.top, 1);
-        word* result = results + 5 * blockIdx.x;
-        result[0] = top, tally.top = 0;
-        UNROLL for (int bin = 0; bin < 2; ++bin) result[1 + 2 * bin] = tally.low[top - bin], result[2 + 2 * bin] = tally.high[top - bin];
+        SolveSum& result = results[blockIdx.x];
+        result.top = top, tally.top = 0;
+        UNROLL for (int bin = 0; bin < 2; ++bin) result.low[bin] = tally.low[top - bin], result.high[bin] = tally.high[top - bin];
     }
     __syncthreads();
     if (threadIdx.x <= OVERFLOW) tally.low[threadIdx.x] = tally.high[threadIdx.x] = 0;

@@ -4,6 +4,8 @@ DEVICE real* field_at(const Task& task, Node node) { return (real*)task.field.ad
 DEVICE float* out_at(const Task& task, Node node) { return task.out.cells() + task.out.plain(node); }
 DEVICE Floats inverses_at(const Task& task, Node node) { return load(task.matrix.inverse.cells() + task.matrix.inverse.offset(node)); }
 
+DEVICE double square(double value) { return value * value; }
+
 DEVICE double halved(const Grid& grid, Node node, double value) {
     EACH_AXIS(axis) UNROLL for (int side = 0; side < 2; ++side)
         if (grid.is_halved[axis][side] && grid.is_last(node.at[axis], axis, side)) value *= 0.5;
@@ -29,7 +31,7 @@ DEVICE void wrap(const Task& task, Share share) {
     }
 }
 
-template <class Input> DEVICE void step_from(const Task& task, const Strip& strip, Input input, Sum* sums) {
+template <bool IS_EVEN = false, class Input> DEVICE void step_from(const Task& task, const Strip& strip, Input input, Sum* sums) {
     Stored rhs(task.rhs, strip.first), out(task.out, strip.first);
     const float factor = task.numbers[0];
     Floats right;
@@ -37,7 +39,7 @@ template <class Input> DEVICE void step_from(const Task& task, const Strip& stri
         if (asks) rhs.ask(AHEAD);
         right = rhs.four();
     };
-    march<true>(task, strip, input, begin, [&](const Rows& rows, const Floats& x, const Floats& product) {
+    march<true, IS_EVEN>(task, strip, input, begin, [&](const Rows& rows, const Floats& x, const Floats& product) {
         const Floats next = rows.step(x, product, right, factor);
         strip.put(out.here, next);
         if (sums && task.sums) sums[0].add_products(strip, next, right);
@@ -45,7 +47,11 @@ template <class Input> DEVICE void step_from(const Task& task, const Strip& stri
     });
 }
 
-DEVICE void start(const Task& task, const Strip& strip, Sum*) { step_from(task, strip, Started(task, strip.first), nullptr); }
+DEVICE void start(const Task& task, const Strip& strip, Sum*) {
+    if (StartedEvenly::suits(task.matrix.inverse, strip)) step_from<true>(task, strip, StartedEvenly(task, strip.first), nullptr);
+    else step_from(task, strip, Started(task, strip.first), nullptr);
+}
+
 DEVICE void smooth(const Task& task, const Strip& strip, Sum* sums) { step_from(task, strip, Stored(task.x, strip.first), sums); }
 DEVICE void prolong(const Task& task, const Strip& strip, Sum*) { step_from(task, strip, WithParents(task, strip.first), nullptr); }
 
@@ -123,18 +129,21 @@ DEVICE void residual(const Task& task, const Strip& strip, Sum* sums) {
         if (node.at[0] + AHEAD < strip.past) prefetch(field_at(task, node.moved(0, AHEAD)));
         const Four<real> field = strip.get(field_at(task, node));
         const Floats inverse = inverses_at(task, node);
-        Four<double> squares, values;
-        EACH(c) values.v[c] = task.numbers[0] * field.v[c], squares.v[c] = values.v[c] * values.v[c];
+        const auto if_live = [&](int c, double value) { return inverse.v[c] > 0 ? value : 0; };
+        Four<double> squares, values, shifted;
+        EACH(c) values.v[c] = task.numbers[0] * (field.v[c] - if_live(c, task.numbers[2])), squares.v[c] = values.v[c] * values.v[c];
         if (is_halved) EACH(c) values.v[c] = halved(task.grid, node.moved(2, c), values.v[c]);
+        EACH(c) shifted.v[c] = values.v[c] - if_live(c, task.numbers[1]);
         if (task.out.address) {
             Floats out;
-            EACH(c) out.v[c] = inverse.v[c] == 0 ? 0 : (float)(values.v[c] - (inverse.v[c] > 0 ? task.numbers[1] : 0));
+            EACH(c) out.v[c] = inverse.v[c] == 0 ? 0 : (float)shifted.v[c];
             strip.put(out_at(task, node), out);
         }
         sums[0].add(strip, [&](int c) { return squares.v[c]; });
-        if (task.sums == 1) continue;
-        sums[1].add(strip, [&](int c) { return inverse.v[c] > 0 ? values.v[c] : 0; });
-        sums[2].add(strip, [&](int c) { return inverse.v[c] == 0 ? squares.v[c] : 0; });
+        sums[1].add(strip, [&](int c) { return square(shifted.v[c] * inverse.v[c]); });
+        if (task.sums <= 2) continue;
+        sums[2].add(strip, [&](int c) { return if_live(c, values.v[c]); });
+        sums[3].add(strip, [&](int c) { return inverse.v[c] == 0 ? squares.v[c] : 0; });
     }
 }
 
@@ -143,8 +152,13 @@ DEVICE void combine(const Task& task, const Strip& strip, Sum* sums) {
     EACH_PLANE(node, strip) {
         Floats out = Stored(task.x, node).four(), rhs = Stored(task.rhs, node).four(), other = Stored(task.other, node).four();
         EACH(c) out.v[c] = fma(third, other.v[c], fma(second, rhs.v[c], first * out.v[c]));
-        sums[0].add_products(strip, out, out), sums[1].add_products(strip, out, Stored(task.with, node).four());
+        const Floats with = Stored(task.with, node).four();
+        sums[0].add_products(strip, out, out), sums[1].add_products(strip, out, with);
         strip.put(out_at(task, node), out);
+        if (task.sums <= 2) continue;
+        const Floats inverse = inverses_at(task, node);
+        sums[2].add(strip, [&](int c) { return square(out.v[c]) * square(inverse.v[c]); });
+        sums[3].add(strip, [&](int c) { return (double)out.v[c] * with.v[c] * square(inverse.v[c]); });
     }
 }
 
