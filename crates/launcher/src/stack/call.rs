@@ -131,10 +131,21 @@ fn is_cuda_runtime(name: &str) -> bool {
     (name.strip_prefix("cuda")).is_some_and(|rest| rest.starts_with(char::is_uppercase))
 }
 
+/// Of C++ and Rust, and of gfortran, whose `__halo_MOD_swap` is `halo::swap`, as in gdb.
+pub fn demangle(symbol: &str) -> String {
+    match symbol
+        .strip_prefix("__")
+        .and_then(|s| s.split_once("_MOD_"))
+    {
+        Some((module, procedure)) => format!("{module}::{procedure}"),
+        None => addr2line::demangle_auto(symbol.into(), None).into(),
+    }
+}
+
 /// A function as its manual names it: `pmpi_recv_`, `ompi_recv_f` and `PMPI_Recv` are `MPI_Recv`.
 pub fn tidy(symbol: &str, owner: Owner) -> String {
     if owner != Owner::Mpi {
-        return addr2line::demangle_auto(symbol.into(), None).into();
+        return demangle(symbol);
     }
     let lower = symbol.to_lowercase();
     let starts = ["ompi_mpi_", "pmpi_", "mpi_", "internal_"];
@@ -170,6 +181,15 @@ mod tests {
         }
         assert_eq!(tidy("ompi_mpi_finalize", Owner::Mpi), "MPI_Finalize");
         assert_eq!(tidy("ompi_coll_base", Owner::Mpi), "ompi_coll_base");
+    }
+
+    #[test]
+    fn a_users_function_has_the_name_in_its_source() {
+        let symbols = ["__halo_MOD_swap", "_ZN4halo4swapEv", "__swap"];
+        assert_eq!(
+            symbols.map(demangle),
+            ["halo::swap", "halo::swap()", "__swap"]
+        );
     }
 
     #[test]

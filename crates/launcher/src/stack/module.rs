@@ -14,6 +14,7 @@ use object::read::elf::ElfFile64;
 use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, SymbolKind};
 use procfs::process::{MMapPath, Process};
 
+use super::call::demangle;
 use super::memory::Memory;
 use super::registers::{ABI, Registers};
 
@@ -204,7 +205,7 @@ impl Module {
         let source = |frame: addr2line::Frame<Bytes>| {
             let location = frame.location?;
             Some(Source {
-                function: (frame.function).and_then(|name| Some(name.demangle().ok()?.into())),
+                function: (frame.function).and_then(|name| Some(demangle(&name.raw_name().ok()?))),
                 file: location.file?.into(),
                 line: location.line?,
             })
