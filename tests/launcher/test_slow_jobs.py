@@ -39,6 +39,19 @@ def test_time_in_mpi_an_idle_gpu_and_a_shared_core_are_reported(rankwise, tmp_pa
     assert re.match(r"rank +host +CPU +MPI +host memory.*\n +0 +\S+ +\d+% +\d+% ", text), text
 
 
+def test_a_counter_that_is_slow_to_read_is_read_seldom_and_hides_no_leak(rankwise, tmp_path):
+    source, library = jobs.PROGRAMS / "slow_nvml.c", tmp_path / "libnvidia-ml.so.1"
+    harness.run("gcc", "-shared", "-fPIC", source, "-o", library)
+    options = ["--topology", jobs.write_topology(tmp_path, gpus=1), "--watch", "watch"]
+    program = ["sh", "-c", "echo $$ >pid; exec sleep 5"]
+    rankwise("bind", *options, "--", *program, env={"LD_LIBRARY_PATH": tmp_path})
+    found = report(rankwise)
+    (leak,) = found["growth"]
+    assert leak["memory"] == "gpu" and leak["bytes_per_second"] == pytest.approx(1e8, rel=0.2)
+    assert found["ranks"][0]["gpu"] == 0.5
+    assert found["energy"]["gpu_joules"] <= 2, "one reading while it ran, and one at its end"
+
+
 def test_the_report_of_4096_ranks_fits_on_a_screen(rankwise, tmp_path):
     stored = harness.ROOT / "tests/launcher/data/watch-record-1"
     shutil.copytree(stored, tmp_path / "watch")

@@ -149,8 +149,10 @@ impl Inspector {
 
         let since = std::mem::replace(&mut self.looked, Instant::now()).elapsed();
         let mut moved = due.elapsed() > FROZEN;
-        // Before the look, which wakes a suspended thread for a moment.
-        let suspended = self.is_suspended();
+        // Before the look, which wakes a suspended thread for a moment. It is a third of a look's
+        // cost, and a rank that was last seen to move is spared it.
+        let may_be_suspended = self.suspended || self.stillness.seconds() > 0.0;
+        let suspended = may_be_suspended && self.is_suspended();
         moved |= std::mem::replace(&mut self.suspended, suspended) != suspended;
         match self.subject.map(|pid| self.take((pid, pid), purpose)) {
             Some(Ok(look)) => {

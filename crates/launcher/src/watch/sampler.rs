@@ -4,19 +4,20 @@ use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use super::budget::Budget;
 use super::energy::Packages;
 use super::gpus::{self, Gpus};
 use super::growth::{Growth, Memory};
 use super::history::History;
 use super::limits::Limits;
 use super::record::{Identity, Limit, Record, SAVE_SECONDS, Sample};
+use super::usage::Usage;
 use crate::node::sysfs;
 use crate::process::{info, tree};
 
 /// The least time between two readings of a GPU's load, which the driver averages over about that.
-const LOAD_SECONDS: f64 = 1.0;
-/// Long enough to see a leak that was there from the start, and about 100 samples.
-const OPENING: Duration = Duration::from_secs(20);
+const LOAD_PAUSE: Duration = Duration::from_secs(1);
+const ENERGY_PAUSE: Duration = Duration::from_secs(2);
 
 pub(super) struct Sampler {
     start: Instant,
@@ -26,8 +27,10 @@ pub(super) struct Sampler {
     gpus: Option<Gpus>,
     gpu_names_processes: bool,
     packages: Packages,
-    /// When the load was last read, in seconds since the start.
-    loaded: f64,
+    /// When the load was last read.
+    loaded: Instant,
+    load_budget: Budget,
+    energy_budget: Budget,
     mask: Vec<(u32, u32)>,
     /// When each kind of memory was last reported as growing, in seconds since the start.
     warned: [Option<f64>; 2],
@@ -41,7 +44,9 @@ impl Sampler {
             gpus: Gpus::open(&identity.gpus),
             gpu_names_processes: false,
             packages: Packages::find(Path::new("/")),
-            loaded: 0.0,
+            loaded: Instant::now(),
+            load_budget: Budget::for_gpu_load(),
+            energy_budget: Budget::for_gpu_energy(),
             mask: Vec::new(),
             start: Instant::now(),
             history: History::default(),
@@ -79,41 +84,40 @@ impl Sampler {
         self.history.push(sample);
         record.samples = self.history.samples();
         self.warn_of_growth(record, seconds);
-        if let Some(gpus) = self
-            .gpus
-            .as_ref()
-            .filter(|_| seconds - self.loaded >= LOAD_SECONDS)
-        {
-            gpus.add_load(&mut record.usage, seconds - self.loaded);
-            self.loaded = seconds;
-        }
         let is_worth_saving = self.is_worth_saving(&sample);
         if is_worth_saving {
             self.saved = sample;
             self.add_totals(record, pids);
             self.add_surroundings(record, subject);
-            if !self.is_opening() {
-                self.add_gpu_energy(record);
-            }
         }
         is_worth_saving
     }
 
     /// The time until the next sample is due.
     pub fn pause(&self) -> Duration {
-        Duration::from_secs_f64((self.start.elapsed().as_secs_f64() / 40.0).clamp(0.1, 2.0))
+        Duration::from_secs_f64((self.start.elapsed().as_secs_f64() / 32.0).clamp(0.1, 2.0))
     }
 
-    /// Whether samples are still due at any cost. A slow driver would otherwise stretch them to
-    /// one in several seconds, and so hide a leak that fills a GPU within a minute.
-    pub fn is_opening(&self) -> bool {
-        self.gpus.is_some() && self.start.elapsed() < OPENING
+    /// Reads those of the GPUs' counters that are due. Some take far longer than a sample.
+    pub fn read_counters(&mut self, usage: &mut Usage) {
+        let Some(gpus) = &self.gpus else { return };
+        self.load_budget.spend_if_due(|| {
+            let since = std::mem::replace(&mut self.loaded, Instant::now()).elapsed();
+            gpus.add_load(usage, since.as_secs_f64());
+            LOAD_PAUSE
+        });
+        self.energy_budget.spend_if_due(|| {
+            gpus.note_energy(usage);
+            ENERGY_PAUSE
+        });
     }
 
     /// For when the program has ended.
     pub fn conclude(&mut self, record: &mut Record) {
         self.add_totals(record, &[]);
-        self.add_gpu_energy(record);
+        if let Some(gpus) = &self.gpus {
+            gpus.note_energy(&mut record.usage);
+        }
         record.xids = self.gpus.iter().flat_map(Gpus::xids).collect();
     }
 
@@ -135,12 +139,6 @@ impl Sampler {
             .sum();
         record.usage.cpu_seconds = ticks as f64 / procfs::ticks_per_second() as f64;
         record.usage.host_joules = self.packages.joules();
-    }
-
-    fn add_gpu_energy(&self, record: &mut Record) {
-        self.gpus
-            .iter()
-            .for_each(|gpus| gpus.note_energy(&mut record.usage));
     }
 
     /// Those of the process that really runs, which a wrapper may have changed.

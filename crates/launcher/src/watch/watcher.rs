@@ -29,9 +29,11 @@ pub(super) struct Watcher {
     sampler: Sampler,
     inspector: Inspector,
     questions: Receiver<(Question, mpsc::Sender<Standing>)>,
-    budget: Budget,
-    sample_due: Instant,
-    look_due: Instant,
+    /// The rank's processes, as last listed.
+    members: Vec<u32>,
+    listings: Budget,
+    samples: Budget,
+    looks: Budget,
     save_failed: bool,
 }
 
@@ -65,9 +67,10 @@ impl Watcher {
             folder,
             patience,
             questions,
-            budget: Budget::new(),
-            sample_due: Instant::now(),
-            look_due: Instant::now(),
+            members: Vec::new(),
+            listings: Budget::for_processes(),
+            samples: Budget::for_memory(),
+            looks: Budget::for_looks(),
             save_failed: false,
         })
     }
@@ -75,31 +78,41 @@ impl Watcher {
     /// Does what is due, and returns when more will be.
     pub fn work(&mut self, processes: &mut ProcessTree) -> Instant {
         self.inspector.service();
-        if Instant::now() >= self.sample_due {
-            let mut is_worth_saving = false;
-            self.sample_due = self.budget.spend(self.sampler.is_opening(), || {
-                let members = processes.members();
-                self.inspector.meet(&members);
-                let subject = self.inspector.subject();
-                is_worth_saving = self.sampler.sample(&mut self.record, &members, subject);
-                self.sampler.pause()
-            });
-            if is_worth_saving {
-                self.save();
-            }
+        self.sampler.read_counters(&mut self.record.usage);
+        let age = self.listings.age();
+        self.listings.spend_if_due(|| {
+            self.members = processes.members();
+            self.inspector.meet(&self.members);
+            (age / 10).clamp(Duration::from_millis(100), Duration::from_secs(2))
+        });
+        let mut is_worth_saving = false;
+        self.samples.spend_if_due(|| {
+            let subject = self.inspector.subject();
+            is_worth_saving = self
+                .sampler
+                .sample(&mut self.record, &self.members, subject);
+            self.sampler.pause()
+        });
+        if is_worth_saving {
+            self.save();
         }
-        if Instant::now() >= self.look_due {
-            // A rank that stands still loses nothing by looks, and a GPU's counters may use up the budget.
-            self.look_due = self.budget.spend(self.inspector.is_still(), || {
-                self.inspector.look(self.look_due, || processes.members())
-            });
+        if Instant::now() >= self.looks.due {
+            let (due, is_still) = (self.looks.due, self.inspector.is_still());
+            let mut look = || self.inspector.look(due, || processes.members());
+            if is_still {
+                // A rank that stands still loses nothing by looks.
+                let pause = look();
+                self.looks.due = Instant::now() + pause;
+            } else {
+                self.looks.spend_if_due(look);
+            }
             self.inspector.keep_python_frames();
         }
         while let Ok((question, reply)) = self.questions.try_recv() {
             // Whoever asked may have given up.
             let _ = reply.send(self.answer(question, processes));
         }
-        self.sample_due.min(self.look_due)
+        self.samples.due.min(self.looks.due)
     }
 
     fn answer(&mut self, question: Question, processes: &mut ProcessTree) -> Standing {
