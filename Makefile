@@ -48,8 +48,10 @@ install: SETUP := :
 install: CARGO := :
 endif
 
+CARGO_TEST = $(CARGO) test --release --locked --workspace --quiet --config scripts/unoptimised.toml
 PYTEST = "$(PYTHON)" -m pytest $(PYTEST_ARGS)
-PARALLEL := --numprocesses auto --maxprocesses 4
+# Also on two cores, since many tests wait for a time to pass.
+PARALLEL := --numprocesses 4
 
 .PHONY: help build module run test test-slow test-gpu test-cluster test-containers bench lint \
 	image sif install uninstall dist tarball wheels clean
@@ -76,9 +78,9 @@ run: build ## Solve a problem on every GPU, or on the CPU if there is none (PROB
 test: module ## Run the tests that need neither a GPU nor root (PYTEST_ARGS='-k doctor')
 	@$(SETUP) test
 	@GRIDLOOM_NVRTC="$${GRIDLOOM_NVRTC:-$(RANKWISE_TEST_RIGS)/nvrtc13/nvidia/cu13/lib/libnvrtc.so.13}" \
-		$(CARGO) test --release --locked --workspace --quiet
+		$(CARGO_TEST)
 	@emulator=$$("$(PYTHON)" tests/solver/emulator/__init__.py); eval "$$emulator"; \
-		$(CARGO) test --release --locked --workspace --quiet --lib simulation::tests
+		$(CARGO_TEST) --lib simulation::tests
 	@$(PYTEST) $(PARALLEL) -m 'not (slow or gpu or cluster or containers)'
 
 test-slow: module ## Run many more cases of what `make test` samples, and test the wheels

@@ -26,7 +26,7 @@ Stage0 += copy(files={name: f"/src/{name}" for name in ("Cargo.toml", "Cargo.loc
 Stage0 += shell(
     commands=[
         "cd /src",
-        "cargo build --release --locked --package rankwise",
+        "cargo build --release --locked --bin rankwise",
         "mv target/release/rankwise /rankwise",
         "rm -r target",
     ]

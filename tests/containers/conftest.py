@@ -19,12 +19,17 @@ def debian(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def make_image(debian):
+def rust(debian, tmp_path_factory):
+    return standins.rust(debian, tmp_path_factory.mktemp("target"))
+
+
+@pytest.fixture(scope="session")
+def make_image(debian, rust):
     """Runs a make target that builds the image. Keywords replace the Dockerfile's arguments."""
     bases = {
         "CUDA_IMAGE": standins.cuda(debian),
         "MICROMAMBA_IMAGE": standins.micromamba(debian),
-        "RUST_IMAGE": standins.rust(debian),
+        "RUST_IMAGE": rust,
     }
 
     def make(*words, status=0, env=None, **arguments):

@@ -6,8 +6,10 @@ sources and certificates, which therefore stay out of the Dockerfile.
 
 import hashlib
 import platform
+import shutil
 from pathlib import Path
 
+import compiled
 import harness
 from containers.engine import docker, unique
 
@@ -87,22 +89,28 @@ def rust_toolchain():
     return harness.run("rustc", "--print", "sysroot", cwd=harness.ROOT).stdout.strip()
 
 
-def rust(base):
+def rust(base, scratch):
     """The official Rust image: a C compiler, and the host's toolchain.
 
-    It optimises only the inner loops, which saves minutes and changes no result.
+    To save minutes, our crates are not optimised, which changes no result, and the dependencies
+    that `make build` compiled lie where the recipes build.
     """
+    compiled.copy(harness.BIN, scratch / "release")
+    settings = harness.ROOT / "scripts/unoptimised.toml"
+    version = harness.run("rustc", "--version", cwd=harness.ROOT).stdout
     script = f"""
-        # {harness.run("rustc", "--version", cwd=harness.ROOT).stdout}
+        # {_tag("inputs", version, settings.read_text(), sorted(compiled.units(harness.BIN)))}
         {APT} gcc libc6-dev
         cp -a /mnt/0/bin/cargo /mnt/0/bin/rustc /usr/local/bin
         cp -a /mnt/0/lib /usr/local
-        mkdir /.cargo
-        echo 'profile.release.opt-level = 0' >/.cargo/config.toml
-        echo 'profile.release.package.gridloom-math.opt-level = 3' >>/.cargo/config.toml
-        echo 'profile.release.package.gridloom-simd.opt-level = 3' >>/.cargo/config.toml
+        install -D /mnt/1 /.cargo/config.toml
+        mkdir /src
+        cp -a /mnt/2 /src/target
     """
-    return derive("rust", base, script, [rust_toolchain()])
+    env = [f"CARGO_HOME={compiled.CARGO_HOME}"]
+    tag = derive("rust", base, script, [rust_toolchain(), settings, scratch], env)
+    shutil.rmtree(scratch)
+    return tag
 
 
 def hpc_sdk(base):

@@ -1,11 +1,12 @@
 """scripts/setup.sh and `make run` on a system that has only apt, make and Rust."""
 
 import os
+import shutil
 import sys
-from pathlib import Path
 
 import pytest
 
+import compiled
 import harness
 from containers import standins
 from containers.engine import NO_GPU, docker
@@ -72,19 +73,20 @@ def test_a_user_without_sudo_is_told_what_to_ask_for(machine):
 def make_run(tmp_path_factory):
     """Runs `make run` in a new checkout, between two scripts, and returns what was printed.
 
-    To save minutes, nothing is optimised, and the machines share the crates that need neither MPI
-    nor libclang. Each builds the mpi crate and gridloom itself.
+    To save minutes, our crates are not optimised, and the machines share those that need neither
+    MPI nor libclang, starting from this machine's. Each builds the mpi crate and gridloom itself.
     """
-    compiled = tmp_path_factory.mktemp("compiled")
-    compiled.chmod(0o777)
-    registry = Path(os.environ.get("CARGO_HOME") or Path.home() / ".cargo", "registry")
+    release = tmp_path_factory.mktemp("release")
+    compiled.copy(harness.BIN, release)
+    home = compiled.CARGO_HOME
 
     def run(machine, before, after, *options):
         script = f"""
             cp -a /src/Cargo.lock /src/README.md /src/LICENSE-* /src/crates .
-            mkdir -p .cargo/registry target
-            ln -s /registry/index /registry/cache .cargo/registry; ln -s /compiled target/release
-            export CARGO_NET_OFFLINE=true CARGO_PROFILE_RELEASE_OPT_LEVEL=0
+            mkdir .cargo target
+            cp scripts/unoptimised.toml .cargo/config.toml; ln -s /compiled target/release
+            export CARGO_NET_OFFLINE=true CARGO_HOME='{home}'
+            sudo chown -R admin /compiled; sudo chown admin "$CARGO_HOME" "$CARGO_HOME/.."
             export PIP_CERT=/etc/ssl/certs/ca-certificates.crt
             (
                 {before}
@@ -93,12 +95,13 @@ def make_run(tmp_path_factory):
             head -c 4 out/wave2d/u.png | grep -q PNG
             {after}
         """
-        shared = [f"--volume={registry}:/registry:ro", f"--volume={compiled}:/compiled"]
+        shared = [f"--volume={home}/registry:{home}/registry:ro", f"--volume={release}:/compiled"]
         result = shell(machine, "admin", script, *shared, *options)
         assert "Compiling mpi-sys" in result.stderr
         return result.stdout + result.stderr
 
-    return run
+    yield run
+    shutil.rmtree(release)
 
 
 def test_make_run_with_llvm_alone(machine, make_run):

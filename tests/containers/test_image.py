@@ -137,8 +137,8 @@ def test_the_sdk_recipe_gives_both_formats():
     assert "%files from build\n    /rankwise /usr/local/bin/rankwise" in definition
 
 
-def test_the_sdk_recipe_builds_with_no_mpi_at_hand_and_finds_the_sdks(debian):
-    bases = [f"sdk={standins.hpc_sdk(debian)}", f"rust={standins.rust(debian)}"]
+def test_the_sdk_recipe_builds_with_no_mpi_at_hand_and_finds_the_sdks(debian, rust):
+    bases = [f"sdk={standins.hpc_sdk(debian)}", f"rust={rust}"]
     dockerfile = hpccm("--userarg", *bases)
     tag = "rankwise-test/sdk:latest"
     build = ["build", "--force-rm", "--file", "-", "--tag", tag, harness.ROOT]

@@ -8,9 +8,11 @@ from pathlib import Path
 
 import pytest
 
+import compiled
 import harness
 
 COMMANDS = ("rankwise", "gridloom")
+BUILDS = compiled.TARGET / "packages"
 
 
 def make(*words):
@@ -58,8 +60,9 @@ def test_the_launcher_links_neither_mpi_nor_cuda():
 
 
 def cargo(*arguments, cwd):
-    """Unoptimised and in one folder, so that these tests build the dependencies once."""
-    env = {"CARGO_TARGET_DIR": harness.ROOT / "target/packages", "CARGO_PROFILE_DEV_DEBUG": "false"}
+    """Unoptimised and in one folder, which starts with the dependencies of `make test-cluster`."""
+    compiled.copy(compiled.TARGET / "mpich/debug", BUILDS / "debug")
+    env = {"CARGO_TARGET_DIR": BUILDS, "CARGO_PROFILE_DEV_DEBUG": "false"}
     return harness.run(harness.tool("cargo"), *arguments, cwd=cwd, env=env, timeout=1800)
 
 
@@ -97,7 +100,7 @@ def test_the_packaged_crates_hold_all_that_the_commands_need(repository, tmp_pat
         crate["name"]: f"{crate['name']}-{crate['version']}" for crate in metadata["packages"]
     }
     for folder in folders.values():
-        archive = harness.ROOT / f"target/packages/package/{folder}.crate"
+        archive = BUILDS / f"package/{folder}.crate"
         with tarfile.open(archive) as crate:
             assert f"{folder}/LICENSE-MIT" in crate.getnames()
         harness.run("tar", "--touch", "-xf", archive, cwd=tmp_path)

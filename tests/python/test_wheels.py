@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+import compiled
 import harness
 from python.samples import plate, results, written
 
@@ -38,7 +39,7 @@ def new_environment(folder, *packages, **options):
 def build_folder():
     """That of `make test-cluster`, which has the dependencies. One test builds there at a time."""
     harness.tool("mpicc.mpich")
-    folder = Path(os.environ.get("CARGO_TARGET_DIR") or harness.ROOT / "target") / "mpich"
+    folder = compiled.TARGET / "mpich"
     folder.mkdir(parents=True, exist_ok=True)
     with open(folder / "tests.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -197,6 +198,7 @@ def test_pip_installs_both_from_git(tmp_path):
     unoptimised = ["-Cprofile=dev", "-Cbuild-args=--profile=dev"]
     packages = [url, f"{url}#subdirectory=crates/launcher", *unoptimised]
     with build_folder() as folder:
+        compiled.copy(compiled.TARGET / "packages/debug", folder / "debug")
         env = {"CARGO_TARGET_DIR": folder, "MPICC": "mpicc.mpich", "OTHER_MPICC": ""}
         commands = new_environment(tmp_path / "env", *packages, env=env, timeout=3000)
 
