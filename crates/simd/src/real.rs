@@ -24,13 +24,13 @@ pub trait Real: Lane {
     /// The largest absolute difference, or NaN if any is.
     fn largest_change(isa: Isa, new: &[Self], old: &[Self]) -> f64;
 
-    /// Puts the squares in f64 of the differences in `room`. With `in_quads`, it puts the sum of each
-    /// four, in order.
+    /// Puts the squares in f64 of the differences in `room`. With `in_octets`, it puts the sum of each
+    /// eight, in order.
     fn squares<'a>(
         isa: Isa,
         new: &[Self],
         old: &[Self],
-        in_quads: bool,
+        in_octets: bool,
         room: &'a mut [f64],
     ) -> &'a [f64];
 
@@ -76,13 +76,13 @@ macro_rules! real {
                 isa: Isa,
                 new: &[Self],
                 old: &[Self],
-                in_quads: bool,
+                in_octets: bool,
                 room: &'a mut [f64],
             ) -> &'a [f64] {
                 isa.enable(
                     #[inline(always)]
-                    || match in_quads {
-                        true => crate::scan::squares::<_, 4>(new, old, room),
+                    || match in_octets {
+                        true => crate::scan::squares::<_, 8>(new, old, room),
                         false => crate::scan::squares::<_, 1>(new, old, room),
                     },
                 )

@@ -33,16 +33,16 @@ pub struct Measure {
     /// problem's precision.
     pub against: FieldId,
     /// An l2 norm adds up the squares of so many nodes of a row in f64, in order, and sums those terms
-    /// exactly. It is 1 or [`QUAD`].
+    /// exactly. It is 1 or [`OCTET`].
     pub group: i64,
 }
 
 /// A term for each node would take longer than a simple stencil in f32 does. So long rows are summed
-/// in fours, from their first node on, and are cut between those.
-pub const QUAD: i64 = 4;
+/// in eights, from their first node on, and are cut between those.
+pub const OCTET: i64 = 8;
 
-/// Whether rows of so many nodes are long enough for quads.
-pub fn has_quads(columns: i64) -> bool {
+/// Whether rows of so many nodes are long enough for octets.
+pub fn has_octets(columns: i64) -> bool {
     columns >= 1024
 }
 
@@ -136,9 +136,9 @@ impl Program {
             });
             self.buffers.push(2);
         }
-        let in_quads = norm == Norm::L2 && self.precision == Precision::F32 && has_quads(columns);
+        let in_octets = norm == Norm::L2 && self.precision == Precision::F32 && has_octets(columns);
         self.measure = Some(Measure {
-            group: if in_quads { QUAD } else { 1 },
+            group: if in_octets { OCTET } else { 1 },
             norm,
             stage,
             field,

@@ -3,6 +3,8 @@ emulator and for a real card: `seeds` gives the latter's cases pytest.mark.gpu."
 
 import random
 
+import numpy as np
+
 import harness
 from solver.engine.cases import seeds
 from solver.engine.generator import random_problem, random_split
@@ -61,6 +63,29 @@ def test_every_depth_has_the_bytes_of_the_cpu(gpu, cpu, seed):
     fused = shaped(gpu, problem, seed).solve(problem, "--fuse", depth)
     assert fused.record["fuse"] == depth
     assert_same_bytes(fused, cpu.solve(problem, "--fuse", 1))
+
+
+@seeds(2, slow=2, gpu=4)
+def test_the_last_few_steps_need_no_kernel_of_their_own(gpu, tmp_path, seed):
+    cache, noise = tmp_path / "cache", np.random.RandomState(seed)
+    problem = {
+        "grid": {"size": [70, 300]},
+        "fields": {
+            "u": {"init": noise.uniform(-1, 1, [70, 300]), "boundary": {"x": "y / 64"}},
+            "v": {"boundary": {"all": "symmetric"}},
+        },
+        "update": ["u' = 0.5 * (u[1, 0] + v[0, -1]) + t / 8", "v' = 0.25 * (u[-1, 1] - v) - step"],
+        "sources": [{"field": "v", "at": [3, 200], "add": "1 + step"}],
+        "probes": {"near": {"field": "v", "at": [4, 201]}},
+        "monitor": {"field": "u", "norm": ["l2", "max"][seed % 2], "every": [1, 3][seed % 2]},
+        "output": {"fields": ["u", "v"], "formats": ["npy"]},
+    }
+    gpu = shaped(gpu, problem, seed).but(env={"GRIDLOOM_CACHE": cache})
+    gpu.check(problem | {"steps": 8}, "--fuse", 4)
+    kernels = sorted(cache.rglob("*"))
+    for steps in 5, 6, 7:
+        assert gpu.check(problem | {"steps": steps}, "--fuse", 4).record["fuse"] == 4
+    assert kernels and sorted(cache.rglob("*")) == kernels
 
 
 @seeds(1, slow=3, gpu=8)

@@ -93,6 +93,9 @@ def test_a_gpu_has_the_same_l2_norm(gpu, cpu, seed):
     assert_same_bytes(
         shaped(gpu, problem, [0, 1, 3, 2][seed % 4]).solve(problem, "--fuse", 3), expected
     )
+    if seed % 4 == 0:
+        whole_terms = {"GRIDLOOM_FUSED_TILE": "flat=0,rows=1,warps=1,turns=3,cells=8,chunk=17"}
+        assert_same_bytes(gpu.but(env=whole_terms).solve(problem, "--fuse", 4), expected)
 
 
 @seeds(1, gpu=2)

@@ -9,6 +9,7 @@ use gridloom_stencil::region::Node;
 
 use super::{SLAB_CELLS, batch, evaluate};
 use crate::device::{Formulas, LocalBlock};
+use crate::plan::Work;
 use crate::problem::Init;
 use crate::setup::Setup;
 
@@ -77,10 +78,8 @@ pub fn prepare(setup: &Setup, block: &mut LocalBlock) -> Result<()> {
     };
     let (steps, depth) = (problem.steps(), setup.plan.schedule.depth() as u64);
     let measured = batch::measured(setup, 0, steps.min(64 * depth + steps % depth) as usize);
-    device.prepare_with(
-        &chosen,
-        &Vec::from_iter(setup.plan.schedule.passes(&measured)),
-    )
+    let work = setup.plan.schedule.batch_to(&measured, true);
+    device.prepare_with(&chosen, &Vec::from_iter(work.filter_map(Work::pass)))
 }
 
 /// Sets a field's own cells.

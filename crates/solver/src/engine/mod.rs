@@ -13,6 +13,7 @@ mod formulas;
 mod iterated;
 mod pieces;
 mod points;
+mod prepare;
 mod probes;
 mod reductions;
 mod regroup;
@@ -60,6 +61,8 @@ pub struct Engine {
     /// The kinds of pass that the devices are ready for.
     prepared: Vec<Pass>,
     step: u64,
+    /// The steps that will be done when the run ends, as far as that is known.
+    last_step: u64,
     time: f64,
     /// The last step that adapted, and landed on no time.
     usual_dt: Option<f64>,
@@ -103,6 +106,7 @@ impl Engine {
             .collect::<Result<_>>()?;
         Ok(Self {
             iterations: Vec::from_iter(setup.problem.iterated.iter().map(|_| Iteration::default())),
+            last_step: setup.problem.steps(),
             setup: Rc::new(setup),
             domains,
             blocks,
@@ -204,7 +208,8 @@ impl Engine {
         self.timed(|Self { blocks, points, .. }| {
             batch::begin(&setup, blocks, points, known, &measured)
         })?;
-        let work = Agenda::from_iter(setup.plan.schedule.batch(&measured));
+        let is_last = self.ends_run(self.step, measured.len());
+        let work = Agenda::from_iter(setup.plan.schedule.batch_to(&measured, is_last));
         Ok(Cursor {
             measured,
             course,
@@ -291,32 +296,6 @@ impl Engine {
         let outcome = work(self);
         self.times.stepping += started.elapsed();
         outcome
-    }
-
-    /// Has the devices compile, side by side, what batches of so many steps from such a first need.
-    pub fn prepare(&mut self, batches: impl IntoIterator<Item = (u64, usize)>) -> Result<()> {
-        let known = self.prepared.len();
-        for (first, steps) in batches {
-            let measured = batch::measured(&self.setup, first, steps);
-            for pass in self.setup.plan.schedule.passes(&measured) {
-                let pass = Pass { step: 0, ..pass };
-                if !self.prepared.contains(&pass) {
-                    self.prepared.push(pass);
-                }
-            }
-        }
-        if self.prepared.len() > known {
-            let (started, _range) = (Instant::now(), LocalRange::new(c"compile"));
-            let prepare = |block: &mut LocalBlock| block.device.prepare(&self.prepared[known..]);
-            self.setup
-                .comm
-                .agree(self.blocks.iter_mut().try_for_each(prepare))?;
-            for exchange in &mut self.exchanges {
-                exchange.cut_rims(&self.blocks);
-            }
-            self.times.compiling += started.elapsed();
-        }
-        Ok(())
     }
 
     /// Brings every halo and ghost of every field up to date. Collective over the job.

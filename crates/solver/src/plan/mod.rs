@@ -227,9 +227,9 @@ impl Plan {
     }
 
     /// Whether its blocks cut through the terms of an l2 norm, being too thin not to.
-    pub fn splits_quads(&self) -> bool {
-        let has_quads = self.program.measure.is_some_and(|own| own.group > 1);
-        has_quads && !self.domain.partition.has_room_for_quads()
+    pub fn splits_octets(&self) -> bool {
+        let has_octets = self.program.measure.is_some_and(|own| own.group > 1);
+        has_octets && !self.domain.partition.has_room_for_octets()
     }
 
     /// The fields that change, and are kept from step to step.

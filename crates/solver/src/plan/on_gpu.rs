@@ -44,8 +44,8 @@ impl<'a> OnGpu<'a> {
             reducer: self.program.reducer_after(sweep),
         };
         // Now and then a pass must measure, and an l2 norm rules out some tiles.
-        let in_quads = self.program.measure.is_some_and(|own| own.group > 1);
-        if in_quads
+        let in_octets = self.program.measure.is_some_and(|own| own.group > 1);
+        if in_octets
             && self
                 .model
                 .estimates(Task {

@@ -1,7 +1,7 @@
 //! The cut of a grid into blocks, and of the blocks among ranks.
 
 use anyhow::Result;
-use gridloom_stencil::program::{QUAD, has_quads};
+use gridloom_stencil::program::{OCTET, has_octets};
 use gridloom_stencil::region::{Region, storage_axes};
 use serde::{Deserialize, Serialize};
 
@@ -71,8 +71,8 @@ impl Partition {
         let slots = self.slots_along(axis);
         let (rank, slot) = (place / slots, (place % slots) as i64);
         let (size, ranks) = (self.size[axis], self.ranks[axis]);
-        let in_quads = axis == 2 && has_quads(size) && self.has_room_for_quads();
-        let unit = if in_quads { QUAD } else { 1 };
+        let in_octets = axis == 2 && has_octets(size) && self.has_room_for_octets();
+        let unit = if in_octets { OCTET } else { 1 };
         let start = |rank: usize| (i128::from(size / unit) * rank as i128 / ranks as i128) as i64;
         if rank == ranks {
             return size;
@@ -82,9 +82,9 @@ impl Partition {
         unit * (start(rank) + slot + (spare as f64 * self.bounds[slot as usize]).round() as i64)
     }
 
-    /// Whether each block can have at least [`QUAD`] nodes of a row.
-    pub fn has_room_for_quads(&self) -> bool {
-        self.size[2] / QUAD >= self.blocks_along(2) as i64
+    /// Whether each block can have at least [`OCTET`] nodes of a row.
+    pub fn has_room_for_octets(&self) -> bool {
+        self.size[2] / OCTET >= self.blocks_along(2) as i64
     }
 
     pub fn region(&self, block: BlockId) -> Region {

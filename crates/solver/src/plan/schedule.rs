@@ -23,6 +23,9 @@ pub struct Pass {
     pub reducer: Option<usize>,
     /// The shape of its kernel, in a plan for GPUs.
     pub tile: Option<Tile>,
+    /// Whether it takes a run's last steps, which are fewer than the depth. They come only once, so
+    /// a slow way that needs no kernel of their own is the fastest.
+    pub is_remainder: bool,
 }
 
 impl Pass {
@@ -61,6 +64,19 @@ pub enum Work {
         number: usize,
         long: usize,
     },
+}
+
+impl Work {
+    /// The pass whose kernel it launches.
+    pub fn pass(self) -> Option<Pass> {
+        match self {
+            Self::Pass { pass, .. }
+            | Self::Solve {
+                passes: [_, pass], ..
+            } => Some(pass),
+            _ => None,
+        }
+    }
 }
 
 /// Works out the scalars and clocks of a step with feedback, as far as its reductions are known.
@@ -111,6 +127,7 @@ impl Schedule {
                     measured,
                     reducer: program.reducer_after(sweep),
                     tile: None,
+                    is_remainder: false,
                 };
                 if let Some((model, settings)) = &on_gpu {
                     pass.tile = Some(tile(model, pass.task(), rank, settings)?);
@@ -174,15 +191,20 @@ impl Schedule {
         })
     }
 
-    /// The passes among that work.
-    pub fn passes(&self, measured: &[bool]) -> impl Iterator<Item = Pass> {
-        self.batch(measured).filter_map(|work| match work {
-            Work::Pass { pass, .. }
-            | Work::Solve {
-                passes: [_, pass], ..
-            } => Some(pass),
-            _ => None,
+    /// The same, for a batch that may end the run.
+    pub fn batch_to(&self, measured: &[bool], is_last: bool) -> impl Iterator<Item = Work> {
+        let in_full_rounds = measured.len() / self.depth() * self.depth();
+        self.batch(measured).map(move |mut work| {
+            if let Work::Pass { pass, .. } = &mut work {
+                pass.is_remainder = is_last && pass.step == in_full_rounds;
+            }
+            work
         })
+    }
+
+    /// The passes among a batch's work.
+    pub fn passes(&self, measured: &[bool]) -> impl Iterator<Item = Pass> {
+        self.batch(measured).filter_map(Work::pass)
     }
 
     /// Whether a pass computes several levels, and so advances cells of its halo too.

@@ -111,9 +111,9 @@ impl Setup {
         if job.is_root() && options.warns {
             setup.routing.summary.warn();
         }
-        if comm.is_root() && setup.plan.splits_quads() {
+        if comm.is_root() && setup.plan.splits_octets() {
             log::warn!(
-                "blocks of fewer than 4 nodes along the last axis may change the last digit of the monitor's l2 norm"
+                "blocks of fewer than 8 nodes along the last axis may change the last digit of the monitor's l2 norm"
             );
         }
         Ok(setup)

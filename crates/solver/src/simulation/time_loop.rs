@@ -154,6 +154,7 @@ impl TimeLoop {
             && taken < record.steps.clone().count()
         {
             savepoint.restore(engine)?;
+            engine.end_at(first + taken as u64);
             self.advance(engine, taken)?;
             record.truncate(taken as u64, engine.time());
         }

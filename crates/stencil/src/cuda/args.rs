@@ -53,6 +53,8 @@ shared_structs! {
         pad_lo: [i64; 3],
         pad_hi: [i64; 3],
         profile_stride: i64,
+        /// How many of the kernel's steps, from the first on, change nothing and are not the pass's.
+        idle_steps: i64,
         sources: SparsePoints,
         probes: SparsePoints,
         /// These three have a row for each step, from the first of the pass.

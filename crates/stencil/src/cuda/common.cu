@@ -1,5 +1,7 @@
 #define DEVICE __device__ __forceinline__
 #define UNROLL _Pragma("unroll")
+#define ROLLED _Pragma("unroll 1")
+#define UNLIKELY(condition) __builtin_expect(condition, 0)
 
 // Pointers to fields point at the block's first own cell.
 
@@ -129,7 +131,7 @@ DEVICE void each_point(const SweepArgs& args, const SparsePoints& points, int fi
         if (points.keys[middle] < first) point = middle + 1;
         else past = middle;
     }
-    _Pragma("unroll 1") for (; point < end && points.keys[point] < last; ++point) visit(point, (int)(points.keys[point] - key));
+    ROLLED for (; point < end && points.keys[point] < last; ++point) visit(point, (int)(points.keys[point] - key));
 }
 
 DEVICE void add_sources(const SweepArgs& args, int field, int step, coord plane, coord row, coord column, real* cells) {

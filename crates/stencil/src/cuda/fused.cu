@@ -4,6 +4,8 @@
 // through shared memory. Values near the tile's sides go stale level by level; tiles overlap by that.
 // A level may also be a part of a stage, which computes values that the stage needs at several offsets.
 // A FLAT kernel takes a 2-D grid as a single plane.
+// For a pass of fewer steps than it has, all of it runs the edge code, and its first steps are idle: they
+// hand on the values that they were given.
 
 #define EACH_CELL UNROLL for (int h = 0; h < H; ++h) UNROLL for (int c = 0; c < V; ++c)
 #define INLINED __attribute__((always_inline))
@@ -12,6 +14,8 @@
 template <bool VALUE> struct Edge {
     static constexpr bool on = VALUE;
 };
+
+constexpr coord MOST_COORD = ~0ull >> (65 - 8 * sizeof(coord));
 
 extern __shared__ __align__(16) char shared[];
 
@@ -43,8 +47,13 @@ struct Thread {
           column(tile.column - OVERLAP[2][0] + (coord)threadIdx.x * V),
           load_column(clamp(column, align_down(args.pad_lo[2]), align_down(args.pad_hi[2] - 1))) {}
 
-    DEVICE Site site(int step, coord plane, int h, int c) const {
-        return {args, profiles, clocks + step * CLOCKS, {plane, row + h, column + c}};
+    // Which of the pass's steps one of the kernel's is. Negative if it is idle.
+    DEVICE int in_pass(int step) const { return STEPS > 1 ? step - (int)args.idle_steps : step; }
+    DEVICE bool is_idle(int step) const { return step < (int)args.idle_steps; }
+
+    template <class E> DEVICE Site site(E, int step, coord plane, int h, int c) const {
+        const int of_clocks = E::on ? clamp(in_pass(step), 0, step) : step;
+        return {args, profiles, clocks + of_clocks * CLOCKS, {plane, row + h, column + c}};
     }
 
     template <class E> DEVICE bool owns(E, coord plane, int h) const {
@@ -62,9 +71,16 @@ struct Thread {
         return E::on ? place(field, own_plane, own_row, load_column) : place(field, own_plane, row, load_column) + h * ROW;
     }
 
+    // Whether every level of turn n works on a plane that the tile stores.
+    DEVICE bool is_amid(coord n) const { return n >= tile.lo[0] + LAST_LAG && n < tile.hi[0]; }
+
+    template <class Norm> DEVICE void start(Norm& norm, int step) const { norm.start(args.changes, clamp(in_pass(step), 0, step)); }
+
     // The plain code measures in every lane, also in those that lie beside what the tile stores.
+    // Of two lanes that share their terms, the second has them.
     template <class Norm> DEVICE void hand_in(const Norm& norm, int step) const {
-        (column + V > tile.lo[2] && column < tile.hi[2] ? norm : Norm()).hand_in(args.changes, step);
+        const bool counts = (column + V) % UNIT == 0 && column + V > tile.lo[2] && column + V - UNIT < tile.hi[2];
+        if (in_pass(step) >= 0) (counts ? norm : Norm()).hand_in(args.changes, in_pass(step));
     }
 
     // A bit for each of the thread's cells that lies past a fixed face beside the planes,
@@ -74,8 +90,12 @@ struct Thread {
         return cells;
     }
 
-    // and the same for a given plane, which may be ghosts all over.
-    template <int FIELD> DEVICE unsigned ghosts(unsigned at_sides, coord plane) const { return is_past<FIELD>(0, plane) ? ~0u : at_sides; }
+    // and the same for a given plane, which may be ghosts all over, or count as such.
+    template <int FIELD> DEVICE unsigned ghosts(unsigned at_sides, coord plane, bool all) const {
+        // As a bound, `all` costs no predicate of its own in each level, for which 3-D tiles have no room.
+        const coord first = all ? MOST_COORD : RULES[FIELD][0][0].a == 0 ? (coord)args.grid_lo[0] : -MOST_COORD;
+        return plane < first | (RULES[FIELD][0][1].a == 0 && plane >= (coord)args.grid_hi[0]) ? ~0u : at_sides;
+    }
 
     template <int FIELD> DEVICE bool is_past(int axis, coord index) const {
         return (RULES[FIELD][axis][0].a == 0 && index < (coord)args.grid_lo[axis]) |
@@ -111,7 +131,7 @@ struct Thread {
     DEVICE bool on_a_side() const {
         const coord top = tile.lo[1] - OVERLAP[1][0], left = tile.column - OVERLAP[2][0];
         return has_points || top < plain_lo(1) || top + H * WARPS > plain_hi(1) || left < plain_lo(2) ||
-               left + 32 * V > plain_hi(2) || (tile.lo[2] | tile.hi[2]) % V;
+               left + 32 * V > plain_hi(2) || (tile.lo[2] | tile.hi[2]) % UNIT;
     }
 };
 
@@ -161,7 +181,7 @@ template <int AGES, int ROWS, int COLUMNS> struct Window {
 
     template <class Extent, class E> DEVICE void store_within(E edge, const Thread& me, real* field, coord plane) {
         UNROLL for (int h = 0; h < H; ++h) if (me.owns(edge, plane, h))
-            Extent::template store<E::on>(field, me.site(0, plane, h, 0), get(0, h), me.tile);
+            Extent::template store<E::on>(field, me.site(edge, 0, plane, h, 0), get(0, h), me.tile);
     }
 
     // Gets the cells to the left and right of rows `first` to `last` from the neighbouring lanes.
@@ -188,7 +208,7 @@ template <int AGES, int ROWS, int COLUMNS> struct Window {
     }
 
     DEVICE void add_sources(const Thread& me, int field, int step, coord plane) {
-        UNROLL for (int h = 0; h < H; ++h) {
+        UNROLL for (int h = 0; h < H; ++h) if (step >= 0) {
             Cells vector = get(0, h);
             ::add_sources(me.args, field, step, plane, me.row + h, me.column, vector.v);
             put(0, h, vector);
@@ -196,7 +216,7 @@ template <int AGES, int ROWS, int COLUMNS> struct Window {
     }
 
     DEVICE void record_probes(const Thread& me, int field, int step, coord plane, int age) {
-        UNROLL for (int h = 0; h < H; ++h) if (me.owns(Edge<true>(), plane, h)) {
+        UNROLL for (int h = 0; h < H; ++h) if (step >= 0 && me.owns(Edge<true>(), plane, h)) {
             const Cells vector = get(age, h);
             each_point(me.args, me.args.probes, field, plane, me.row + h, me.column, [&](int point, int cell) {
                 real value = 0;
@@ -206,11 +226,13 @@ template <int AGES, int ROWS, int COLUMNS> struct Window {
         }
     }
 
-    // The plain code runs only on planes that the tile stores, and see `Thread::hand_in` for its lanes.
-    template <class E, class Before> DEVICE void subtract(E edge, const Thread& me, coord plane, Before& before, int age, Cells* changes) {
+    // See `Thread::hand_in` for the lanes of the plain code.
+    template <class E, class Before, class Change>
+    DEVICE void subtract(E, const Thread& me, coord plane, Before& before, int age, Change* changes) {
         EACH_CELL {
-            const bool counts = E::on ? me.owns(edge, plane, h, c) : WARPS * H == 1 || me.tile.holds(1, me.row + h);
-            changes[h].v[c] = counts ? at(0, h, c) - before.at(age, h, c) : 0;
+            const bool in_tile = (WARPS * H == 1 || me.tile.holds(1, me.row + h)) && (!E::on || me.tile.holds(2, me.column + c));
+            changes[h].cells.v[c] = in_tile ? at(0, h, c) - before.at(age, h, c) : 0;
+            changes[h].counts = me.tile.holds(0, plane);
         }
     }
 };
@@ -261,19 +283,19 @@ template <class Load, class Advance> DEVICE void walk(const Thread& me, Load loa
     coord n = me.tile.lo[0] + FIRST_TURN;
     const coord end = me.tile.hi[0] + LAST_LAG;
     coord plain_from = me.plain_lo(0) + LAST_LAG, plain_to = me.plain_hi(0) - FAR;
-    if (MEASURED && plain_from < me.tile.lo[0] + LAST_LAG) plain_from = me.tile.lo[0] + LAST_LAG;
-    if (MEASURED && plain_to > me.tile.hi[0]) plain_to = me.tile.hi[0];
-    plain_to = me.on_a_side() ? n : clamp(plain_to + FIRST_LAG - (TURNS - 1), n, end);
-    auto turns = [&](auto edge) INLINED {
-        UNROLL for (int k = 0; k < TURNS; ++k, ++n) {
+    plain_to = me.on_a_side() || me.in_pass(0) < 0 ? n : clamp(plain_to + FIRST_LAG - (TURNS - 1), n, end);
+    auto turns = [&](auto edge, int count) INLINED {
+        UNROLL for (int k = 0; k < count; ++k, ++n) {
             load(edge, n);
             advance(edge, n);
             if (SLOTS && !FLAT) __syncthreads();
         }
     };
+    // A lone warp seldom runs the edge code, which a norm makes long enough to push the rest out of the cache.
+    constexpr int EDGE_TURNS = MEASURED && WARPS == 1 ? 1 : TURNS;
     UNROLL for (int k = AHEAD; k > 0; --k) load(Edge<true>(), n - k);
     while (n < end) {
-        while (n < end && (n < plain_from || n >= plain_to)) turns(Edge<true>());
-        while (n < plain_to) turns(Edge<false>());
+        ROLLED while (n < end && (n < plain_from || n >= plain_to)) turns(Edge<true>(), EDGE_TURNS);
+        while (n < plain_to) turns(Edge<false>(), TURNS);
     }
 }

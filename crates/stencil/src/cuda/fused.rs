@@ -100,11 +100,16 @@ pub fn shape(program: &Program, pipeline: &Pipeline, tile: Tile) -> Option<Shape
         })
 }
 
-/// How far a tile reaches past what it stores. Along a row, that is whole vectors.
+/// A row is cut at multiples of so many cells: whole vectors, and whole terms of a norm.
+fn unit(pipeline: &Pipeline, tile: Tile) -> i64 {
+    tile.cells.max(pipeline.group)
+}
+
+/// How far a tile reaches past what it stores.
 fn overlap(pipeline: &Pipeline, tile: Tile) -> [[i64; 2]; 3] {
-    let reach = pipeline.overlap();
+    let (reach, unit) = (pipeline.overlap(), unit(pipeline, tile));
     let mut sides = [0, 1, 2].map(|axis| [reach.lo[axis], reach.hi[axis]]);
-    sides[2] = sides[2].map(|cells| (cells + tile.cells - 1) & -tile.cells);
+    sides[2] = sides[2].map(|cells| (cells + unit - 1) & -unit);
     sides
 }
 
@@ -141,9 +146,11 @@ fn constants(text: &mut Text, program: &Program, pipeline: &Pipeline, tile: Tile
         "constexpr int FIRST_TURN = {}, FIRST_LAG = {first_lag}, LAST_LAG = {last_lag};",
         pipeline.first_turn()
     ));
+    text.line("// A row is cut at multiples of so many cells.");
+    text.line(format!("constexpr int UNIT = {};", unit(pipeline, tile)));
     let is_measured = pipeline.measures() > 0;
-    let arrays = pipeline.arrays();
-    text.line(format!("constexpr int ARRAYS = {arrays};"));
+    let (arrays, steps) = (pipeline.arrays(), pipeline.steps());
+    text.line(format!("constexpr int ARRAYS = {arrays}, STEPS = {steps};"));
     text.line(format!("constexpr bool MEASURED = {is_measured};"));
     text.line("// By axis and side: how far a tile reaches past what it stores.");
     text.line(format!(

@@ -118,9 +118,7 @@ impl Writer<'_> {
         let each_norm = format!("UNROLL for (int step = 0; step < {norms}; ++step)");
         if let Some(norm) = program.measure.filter(|_| norms > 0).map(reduce::norm) {
             self.text.line(format!("{norm} norms[{norms}];"));
-            (self.text).line(format!(
-                "{each_norm} norms[step].start(args.changes, step);"
-            ));
+            (self.text).line(format!("{each_norm} me.start(norms[step], step);"));
         }
         self.terms.inspect(|terms| terms.begin(&mut self.text));
 
@@ -141,7 +139,7 @@ impl Writer<'_> {
             .line("auto advance = [&](auto edge, coord n) INLINED {");
         self.text.line("constexpr bool EDGE = decltype(edge)::on;");
         if norms > 0 {
-            self.text.line(format!("Cells changes[{norms}][H];"));
+            self.text.line(format!("Change changes[{norms}][H];"));
         }
         for window in pipeline.loaded() {
             self.fetch_neighbours(window);
@@ -154,7 +152,8 @@ impl Writer<'_> {
             }
         }
         if norms > 0 && self.measures_at_once() {
-            self.text.line(format!("measure<{norms}>(norms, changes);"));
+            self.text
+                .line(format!("measure<{norms}>(norms, changes, me.is_amid(n));"));
         }
         self.text.line("};");
         self.text.line("walk(me, load, advance);");
@@ -175,8 +174,9 @@ impl Writer<'_> {
     fn each_cell(&mut self, level: &Level) {
         let (step, plane) = (level.step, plane(level.lag));
         self.text.line("EACH_CELL {");
-        self.text
-            .line(format!("const Site site = me.site({step}, {plane}, h, c);"));
+        self.text.line(format!(
+            "const Site site = me.site(edge, {step}, {plane}, h, c);"
+        ));
     }
 
     fn reduce(&mut self, terms: Terms, level: &Level) {
@@ -193,12 +193,13 @@ impl Writer<'_> {
             program, pipeline, ..
         } = *self;
         let (step, plane) = (level.step, plane(level.lag));
+        let in_pass = format!("me.in_pass({step})");
         self.text
             .line(format!("// Step {step}, {}", function(level)));
         for &window in &level.probed {
             let (field, age) = (self.field(window), pipeline.age(window, level));
             self.text.line(format!(
-                "if (EDGE && me.has_points) {}.record_probes(me, {field}, {step}, {plane}, {age});",
+                "if (EDGE && me.has_points) {}.record_probes(me, {field}, {in_pass}, {plane}, {age});",
                 self.name(window)
             ));
         }
@@ -219,7 +220,7 @@ impl Writer<'_> {
             .iter()
             .filter(|&&window| level.role == Role::Stage && pipeline.is_read(window))
         {
-            self.refill_ghosts(window, level);
+            self.put_back(window, level);
         }
         self.text.line("}");
 
@@ -227,7 +228,7 @@ impl Writer<'_> {
             let (name, field) = (self.name(window), self.field(window));
             if level.stage + 1 == program.stages() && program.sourced.contains(&field) {
                 self.text.line(format!(
-                    "if (EDGE && me.has_points) {name}.add_sources(me, {field}, {step}, {plane});"
+                    "if (EDGE && me.has_points) {name}.add_sources(me, {field}, {in_pass}, {plane});"
                 ));
             }
             if let Some((_, before)) = level.measured.filter(|&(output, _)| output == window) {
@@ -236,7 +237,9 @@ impl Writer<'_> {
                     "{name}.subtract(edge, me, {plane}, {before}, {age}, changes[{step}]);"
                 ));
                 if !self.measures_at_once() {
-                    (self.text).line(format!("measure<1>(norms + {step}, changes + {step});"));
+                    (self.text).line(format!(
+                        "measure<1>(norms + {step}, changes + {step}, me.is_amid(n));"
+                    ));
                 }
             }
             if pipeline.stored.contains(&window) {
@@ -276,28 +279,29 @@ impl Writer<'_> {
         }
     }
 
-    /// Puts back the fixed ghosts that the stage has just advanced like any other cell.
-    fn refill_ghosts(&mut self, window: WindowId, level: &Level) {
-        let field = self.field(window);
-        let carried = level.carried.iter().find(|pair| pair.0 == window);
-        let value = match (carried, &self.walls[field]) {
-            (Some(&(_, from)), _) => format!(
-                "{}.at({}, h, c)",
-                self.name(from),
-                self.pipeline.age(from, level)
-            ),
-            (None, Some(wall)) => wall.clone(),
-            (None, None) => return,
+    /// Puts back what the stage has just advanced and should not have: the fixed ghosts, and all cells
+    /// in an idle step.
+    fn put_back(&mut self, window: WindowId, level: &Level) {
+        let (field, cell) = (self.field(window), self.name(window) + ".at(0, h, c)");
+        let earlier = |pairs: &[(WindowId, WindowId)]| {
+            let &(_, from) = pairs.iter().find(|pair| pair.0 == window)?;
+            let age = self.pipeline.age(from, level);
+            Some(format!("{}.at({age}, h, c)", self.name(from)))
         };
-        let ghosts = format!(
-            "me.ghosts<{field}>({}_sides, {})",
-            identifier(self.program, field),
-            plane(level.lag)
-        );
-        self.text.line(format!(
-            "if (EDGE && {ghosts} & 1u << (h * V + c)) {}.at(0, h, c) = {value};",
-            self.name(window)
-        ));
+        let (carried, kept) = (earlier(&level.carried), earlier(&level.kept));
+        let mut is_idle = format!("me.is_idle({})", level.step);
+        if let (Some(value), None) = (&kept, &carried) {
+            (self.text).line(format!("if (EDGE && {is_idle}) {cell} = {value};"));
+        }
+        if kept.is_none() || carried.is_none() {
+            is_idle = "false".into();
+        }
+        if let Some(value) = carried.or_else(|| self.walls[field].clone()) {
+            let (name, plane) = (identifier(self.program, field), plane(level.lag));
+            self.text.line(format!(
+                "if (EDGE && me.ghosts<{field}>({name}_sides, {plane}, {is_idle}) & 1u << (h * V + c)) {cell} = {value};"
+            ));
+        }
     }
 
     fn fetch_neighbours(&mut self, window: WindowId) {

@@ -43,10 +43,15 @@ pub struct Task {
 }
 
 impl Task {
-    /// The fewest cells of a row that a thread can take.
-    fn least_cells(self, program: &Program) -> i64 {
+    /// The cells of a row that make one term of its norm.
+    fn group(self, program: &Program) -> i64 {
         let measure = program.measure.filter(|_| self.measured);
         measure.map_or(1, |measure| measure.group)
+    }
+
+    /// The fewest cells of a row that a thread can take. In a fused kernel, two can share a term.
+    fn least_cells(self, program: &Program, fused: bool) -> i64 {
+        (self.group(program) >> u8::from(fused)).max(1)
     }
 }
 
@@ -122,8 +127,11 @@ pub fn generate(request: &Request) -> Result<Kernel, String> {
     {
         return Err("a thread takes at most 32 bytes of a row, and a block whole warps of up to 1024 threads".into());
     }
-    if tile.cells < request.task.least_cells(request.program) {
-        return Err("this l2 norm needs a thread to take 4 cells of a row".into());
+    let least = request.task.least_cells(request.program, tile.fused);
+    if tile.cells < least {
+        return Err(format!(
+            "this l2 norm needs a thread to take {least} cells of a row"
+        ));
     }
     let mut kernel = match tile.fused {
         false => single::generate(request),

@@ -49,8 +49,10 @@ pub struct Level<'a> {
     /// In the order of the stage function's parameters.
     pub inputs: Vec<WindowId>,
     pub outputs: Vec<WindowId>,
-    /// For each output whose ghosts vary with position, the window that they are copied from.
+    /// For each output whose fixed ghosts are copied, the window that they come from.
     pub carried: Vec<(WindowId, WindowId)>,
+    /// For each output that an idle step must leave as it was, the window that has that.
+    pub kept: Vec<(WindowId, WindowId)>,
     pub probed: Vec<WindowId>,
     /// The monitored output, and its window from before the step.
     pub measured: Option<(WindowId, WindowId)>,
@@ -71,6 +73,8 @@ pub struct Pipeline<'a> {
     pub levels: Vec<Level<'a>>,
     /// The last window of each field that the sweep stores.
     pub stored: Vec<WindowId>,
+    /// The cells of a row that make one term of its norm.
+    pub group: i64,
     /// The window that holds each field's latest values, as the levels are added.
     newest: BTreeMap<FieldId, WindowId>,
     tile: Tile,
@@ -83,6 +87,7 @@ impl<'a> Pipeline<'a> {
             windows: vec![],
             levels: vec![],
             stored: vec![],
+            group: task.group(program),
             newest: BTreeMap::new(),
             tile,
         };
@@ -108,8 +113,17 @@ impl<'a> Pipeline<'a> {
                 before_step = measure.map(|measure| pipeline.tap(measure.against, [0; 3]));
             }
             for (&(field, _), &output) in code.outputs.iter().zip(&level.outputs) {
-                if fixed_ghosts(program, field) == Ghosts::Varied && index + 1 < sweep.levels {
-                    level.carried.push((output, pipeline.tap(field, [0; 3])));
+                let is_kept = index + program.stages() < sweep.levels && pipeline.loads(field);
+                let is_carried = match fixed_ghosts(program, field) {
+                    Ghosts::None => false,
+                    Ghosts::Varied => index + 1 < sweep.levels,
+                    // Then one choice serves both. Memory has all the ghosts that a lone stage reads.
+                    Ghosts::Uniform(_) => is_kept && program.stages() == 1,
+                };
+                if is_carried || is_kept {
+                    let pair = (output, pipeline.tap(field, [0; 3]));
+                    level.carried.extend(is_carried.then_some(pair));
+                    level.kept.extend(is_kept.then_some(pair));
                 }
                 let is_measured = measure.is_some_and(|m| (m.stage, m.field) == (stage, field));
                 if let Some(before) = before_step.filter(|_| is_measured) {
@@ -159,6 +173,7 @@ impl<'a> Pipeline<'a> {
             inputs: inputs.into_values().collect(),
             outputs: written.map(|out| self.add(out.0, Some(index))).collect(),
             carried: vec![],
+            kept: vec![],
             probed: vec![],
             measured: None,
         }
@@ -205,6 +220,12 @@ impl<'a> Pipeline<'a> {
         self.loaded().count() + self.stored.len()
     }
 
+    /// How many steps its levels belong to.
+    pub fn steps(&self) -> usize {
+        let steps = self.levels.iter().map(|level| level.step + 1);
+        steps.max().unwrap_or(0)
+    }
+
     /// How many of its levels take the monitor's norm.
     pub fn measures(&self) -> i64 {
         self.levels
@@ -215,6 +236,10 @@ impl<'a> Pipeline<'a> {
 
     pub fn loaded(&self) -> impl Iterator<Item = WindowId> {
         (0..self.windows.len()).filter(|&window| self.windows[window].level.is_none())
+    }
+
+    fn loads(&self, field: FieldId) -> bool {
+        (self.loaded()).any(|window| self.windows[window].field == field)
     }
 
     /// Each stage runs as early as its inputs allow, and each part and load as late as its readers do.
@@ -363,6 +388,14 @@ impl<'a> Pipeline<'a> {
         columns
             .map(|(_, [first, left, right])| (last - first) * (left + right))
             .sum()
+    }
+
+    /// Whether several steps read the window at offsets.
+    pub fn is_coefficient_at_offsets(&self, window: WindowId) -> bool {
+        let around = (self.windows[window].taps.iter()).filter(|tap| tap.1 != [0; 3]);
+        let mut steps = around.map(|&(reader, _)| self.levels[reader].step);
+        let first = steps.next();
+        steps.any(|step| Some(step) != first)
     }
 
     /// Whether a later level reads the window's ghosts, or may copy them.

@@ -134,13 +134,13 @@ pub fn generate(request: &Request) -> Kernel {
         ));
     }
     if let Some(measure) = measure {
-        text.line("Cells changes[1];");
+        text.line("Change changes[1] = {{{}, true}};");
         text.line(format!(
-            "UNROLL for (int c = 0; c < V; ++c) changes->v[c] = tile.holds(2, column + c) ? {}_next.v[c] - {}(0, 0, 0) : 0;",
+            "UNROLL for (int c = 0; c < V; ++c) changes->cells.v[c] = tile.holds(2, column + c) ? {}_next.v[c] - {}(0, 0, 0) : 0;",
             name(measure.field),
             reads_of(measure.against)
         ));
-        text.line("measure<1>(&norm, &changes);");
+        text.line("measure<1>(&norm, &changes, true);");
     }
     if let Some(terms) = terms {
         let newest = |field| match stage.writes(field) {

@@ -35,7 +35,7 @@ struct Total {
     bool has_nan = false, rose = false, sank = false;
 
     DEVICE void raise(int to) {
-        _Pragma("unroll 1") for (int by = to - top < KEPT ? to - top : KEPT; by > 0; --by) {
+        ROLLED for (int by = to - top < KEPT ? to - top : KEPT; by > 0; --by) {
             UNROLL for (int bin = 0; bin < KEPT; ++bin) limbs[bin] = bin + 1 < KEPT ? limbs[bin + 1] : 0;
         }
         top = to > top ? to : top;
@@ -84,19 +84,27 @@ __device__ __noinline__ void hand_in_total(Total own, Tally& tally) {
 
 DEVICE void Total::hand_in(Tally& tally) const { hand_in_total(*this, tally); }
 
+// What a step did to a vector of cells.
+struct Change {
+    Cells cells;
+    bool counts;
+};
+
 // The monitor's norms. Each makes Terms of a vector of changes, and takes those in. `table` has a word or
 // a Tally for each step.
 struct MaxNorm {
-    typedef Cells Terms;
+    typedef real Terms;
     real largest = 0;
 
     DEVICE void start(const word*, int) {}
-    DEVICE static Terms terms(const Cells& changes) { return changes; }
-    DEVICE bool holds(const Terms&) const { return true; }
-    DEVICE void raise(const Terms&) {}
+    DEVICE bool holds(Terms) const { return true; }
+    DEVICE void raise(Terms) {}
+    DEVICE void add(Terms term) { largest = fmax(largest, term); }
 
-    DEVICE void add(const Terms& changes) {
-        UNROLL for (int c = 0; c < V; ++c) largest = fmax(largest, fabs(changes.v[c]));
+    DEVICE static Terms terms(const Cells& changes) {
+        real term = fabs(changes.v[0]);
+        UNROLL for (int c = 1; c < V; ++c) term = fmax(term, fabs(changes.v[c]));
+        return term;
     }
 
     DEVICE void hand_in(word* table, int step) const {
@@ -107,58 +115,65 @@ struct MaxNorm {
     }
 };
 
-// The Total of terms that are not negative, at a fifth of the cost. Terms are scaled so that the top bin
-// counts ones. Each bin is a double that starts at 2^52 of its units, so that adding a term and rounding
-// down adds just the term's slice. That holds for 2^20 terms.
+// The Total of terms that are not negative, at a fifth of the cost. Each bin is a double that starts at 2^52
+// of its units, so that adding a term and rounding down adds just the term's slice. That holds for 2^20 terms.
 template <int GROUP> struct L2Norm {
-    // The lowest two bins are always empty, and a lower top would take the scale out of range.
-    static constexpr int FIRST = KEPT, COUNT = V / GROUP;
+    // Squares of f64 leave no room for that, and are scaled so that the top bin counts ones.
+    static constexpr bool SCALED = sizeof(real) == 8;
+    // No square needs a top outside these, and neither a scale nor a bin leaves the range of f64 within them.
+    static constexpr int FIRST = SCALED ? KEPT : 26, LAST = SCALED ? 67 : 44, COUNT = V > GROUP ? V / GROUP : 1;
     struct Terms {
         double of[COUNT];
     };
 
-    int top = FIRST;
+    unsigned bound;     // the upper half of the least term that is too large for the top bin
     double bins[KEPT];  // from the top down
 
-    DEVICE L2Norm() {
+    DEVICE explicit L2Norm(int top = FIRST) : bound(bound_of(top)) {
         UNROLL for (int bin = 0; bin < KEPT; ++bin) bins[bin] = empty(bin);
     }
 
     // What other blocks have reached saves raising the bins again.
     DEVICE void start(const word* table, int step) {
         const int reached = *(const volatile word*)&((const Tally*)table)[step].top;
-        top = reached > top ? reached : top;
+        *this = L2Norm(reached > FIRST ? reached : FIRST);
     }
 
-    DEVICE static double empty(int bin) { return power_of_two(52 - 32 * bin); }
-    DEVICE word slices_of(int bin) const { return __double_as_longlong(bins[bin]) & ((1ull << 52) - 1); }
-    DEVICE static int top_for(double term) { return ((int)(__double_as_longlong(term) >> 52 & 0x7ff) + 51 + LOWEST_BIT) / 32; }
+    // A bin's unit is 2^(32 * bin - LOWEST_BIT - 1074), and an exponent starts at bit 20 of the upper half.
+    DEVICE static unsigned bound_of(int top) { return (32u * (top + 1) - LOWEST_BIT - 1074 + 1023) << 20; }
+    DEVICE static double from_upper(unsigned half) { return __longlong_as_double((word)half << 32); }
+    DEVICE static unsigned upper(double value) { return __double_as_longlong(value) >> 32; }
 
+    DEVICE double empty(int bin) const { return SCALED ? power_of_two(52 - 32 * bin) : from_upper(bound + (20u - 32 * bin << 20)); }
+    DEVICE double scaled(double term) const { return SCALED ? term * from_upper((2 * 1023 + 32u << 20) - bound) : term; }
+
+    // A thread with half of a group goes on from the sum of the lane before it.
     DEVICE static Terms terms(const Cells& changes) {
         Terms all;
         UNROLL for (int c = 0; c < V; ++c) {
             const double change = changes.v[c];
             all.of[c / GROUP] = c % GROUP ? fma(change, change, all.of[c / GROUP]) : change * change;
         }
+        if (V < GROUP) {
+            all.of[0] = __shfl_up_sync(~0u, all.of[0], 1);
+            UNROLL for (int c = 0; c < V; ++c) all.of[0] = fma((double)changes.v[c], (double)changes.v[c], all.of[0]);
+        }
         return all;
     }
 
-    DEVICE double scaled(double term) const { return term * power_of_two(LOWEST_BIT + 1074 - 32 * top); }
-
     DEVICE bool holds(const Terms& all) const {
         bool fit = true;
-        UNROLL for (int k = 0; k < COUNT; ++k) fit &= !(scaled(all.of[k]) >= power_of_two(32));
+        UNROLL for (int k = 0; k < COUNT; ++k) fit &= upper(all.of[k]) < bound;
         return fit;
     }
 
-    // A bin that has met NaN or infinity stays as it is.
+    // One bin at a time, since this lies within the hot loop and must be short. NaN and infinity raise the
+    // top to the last, and so stay in the top bin.
     DEVICE void raise(const Terms& all) {
-        const int from = top;
-        UNROLL for (int k = 0; k < COUNT; ++k) top = top_for(all.of[k]) > top ? top_for(all.of[k]) : top;
-        UNROLL for (int bin = KEPT - 1; bin >= 0; --bin) {
-            word slices = 0;
-            UNROLL for (int old = 0; old <= bin; ++old) slices = bin - old == top - from ? slices_of(old) : slices;
-            if (bins[bin] < infinity()) bins[bin] = __longlong_as_double(__double_as_longlong(empty(bin)) | slices);
+        ROLLED while (!holds(all) && bound < bound_of(LAST)) {
+            bound += 32 << 20;
+            UNROLL for (int bin = KEPT - 1; bin > 0; --bin) bins[bin] = bins[bin - 1] * power_of_two(SCALED ? -32 : 0);
+            bins[0] = empty(0);
         }
     }
 
@@ -174,18 +189,23 @@ template <int GROUP> struct L2Norm {
 
     DEVICE void hand_in(word* table, int step) const {
         Total total;
-        total.top = top, total.has_nan = bins[0] != bins[0], total.rose = bins[0] == infinity();
-        UNROLL for (int bin = 0; bin < KEPT; ++bin) total.limbs[KEPT - 1 - bin] = slices_of(bin);
+        total.top = FIRST + (bound - bound_of(FIRST)) / (32 << 20);
+        total.has_nan = bins[0] != bins[0], total.rose = bins[0] == infinity();
+        UNROLL for (int bin = 0; bin < KEPT; ++bin) total.limbs[KEPT - 1 - bin] = __double_as_longlong(bins[bin]) & ((1ull << 52) - 1);
         total.hand_in(((Tally*)table)[step]);
     }
 };
 
-// Gives COUNT norms their changes. One branch for all of them lets their arithmetic overlap.
-template <int COUNT, class Norm, int ROWS> DEVICE void measure(Norm* norms, const Cells (*changes)[ROWS]) {
+// Gives COUNT norms their changes. One branch for all that is rare lets their arithmetic overlap.
+template <int COUNT, class Norm, int ROWS> DEVICE void measure(Norm* norms, const Change (*changes)[ROWS], bool all_count) {
 #define EACH_VECTOR UNROLL for (int step = 0; step < COUNT; ++step) UNROLL for (int h = 0; h < ROWS; ++h)
     typename Norm::Terms terms[COUNT][ROWS];
-    bool holds = true;
-    EACH_VECTOR terms[step][h] = Norm::terms(changes[step][h]), holds &= norms[step].holds(terms[step][h]);
-    if (__builtin_expect(!holds, 0)) EACH_VECTOR norms[step].raise(terms[step][h]);
+    bool is_usual = all_count;
+    EACH_VECTOR terms[step][h] = Norm::terms(changes[step][h].cells), is_usual &= norms[step].holds(terms[step][h]);
+    if (UNLIKELY(!is_usual)) {
+        bool holds = true;
+        EACH_VECTOR terms[step][h] = changes[step][h].counts ? terms[step][h] : typename Norm::Terms{}, holds &= norms[step].holds(terms[step][h]);
+        if (UNLIKELY(!holds)) EACH_VECTOR norms[step].raise(terms[step][h]);
+    }
     EACH_VECTOR norms[step].add(terms[step][h]);
 }

@@ -11,11 +11,31 @@ use super::tallies::Changes;
 use crate::device::{Batch, BatchResults, Compute, Points, Stream};
 use crate::plan::Pass;
 
+/// What is left of a pass when all that does not shape its kernel is dropped.
+fn kind(pass: &Pass) -> Pass {
+    Pass {
+        step: 0,
+        is_remainder: false,
+        ..*pass
+    }
+}
+
+fn is_own(kernel: &Pass, pass: &Pass) -> bool {
+    *kernel == kind(pass)
+}
+
+/// A kernel of more steps takes a remainder by idling through its first ones.
+fn can_take(kernel: &Pass, pass: &Pass) -> bool {
+    let is_deeper = kernel.sweep.levels > pass.sweep.levels && kernel.measured >= pass.measured;
+    is_own(kernel, pass) || (pass.is_remainder && is_deeper)
+}
+
 impl Cuda {
     fn find_kernel(&self, pass: &Pass) -> Option<usize> {
-        self.kernels
-            .iter()
-            .position(|kernel| kernel.pass == Pass { step: 0, ..*pass })
+        let first = |fits: fn(&Pass, &Pass) -> bool| {
+            (self.kernels.iter()).position(|kernel| fits(&kernel.pass, pass))
+        };
+        first(is_own).or_else(|| first(can_take))
     }
 
     /// The kernel of a pass that lies within the open batch.
@@ -66,9 +86,9 @@ impl Compute for Cuda {
 
     fn prepare(&mut self, passes: &[Pass]) -> Result<()> {
         let mut missing: Vec<Pass> = vec![];
-        for pass in passes.iter().map(|&pass| Pass { step: 0, ..pass }) {
-            if self.find_kernel(&pass).is_none() && !missing.contains(&pass) {
-                missing.push(pass);
+        for pass in passes {
+            if self.find_kernel(pass).is_none() && !missing.iter().any(|own| can_take(own, pass)) {
+                missing.push(kind(pass));
             }
         }
         let (toolchain, block) = (&*self.toolchain, &self.block);
@@ -103,6 +123,8 @@ impl Compute for Cuda {
         {
             self.launch_sample(pass.step)?;
         }
+        // What it measures unasked must be cleared away too.
+        self.measured_steps = (self.measured_steps).max(self.kernels[kernel].pass.measured.into());
         self.buffers.swap(&self.block.program, pass.sweep);
         self.expect_terms(pass.reducer)
     }

@@ -182,6 +182,7 @@ impl Cuda {
             hi: layout.padded.hi.map(|hi| hi + (1 << 20)),
         });
         let local = |node| tile.view(layout.local(node));
+        let idle_levels = compiled.pass.sweep.levels - pass.sweep.levels;
         let args = SweepArgs {
             boxes,
             grid_lo: local(grid.lo),
@@ -189,6 +190,7 @@ impl Cuda {
             pad_lo: local(layout.padded.lo),
             pad_hi: local(layout.padded.hi),
             profile_stride: self.profile_stride as i64,
+            idle_steps: (idle_levels / self.block.program.stages()) as i64,
             sources: self.sources.sparse(),
             probes: self.probes.sparse(),
             amounts: self.row_of(&self.sources, pass.step),

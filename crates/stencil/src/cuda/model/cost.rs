@@ -60,6 +60,11 @@ pub fn fused(
         1 => (4 * REGISTERS_OF_A_SCHEDULER / (tile.warps * registers.min(allowed))).clamp(1, 32),
         held => held,
     };
+    // Lone warps fill each scheduler alike, and how many fit makes little difference.
+    let resident = match tile.warps {
+        1 => (resident + 3) / 4 * 4,
+        _ => resident,
+    };
     let (chunk, turns) = best_chunk(&shape, &region, resident, card);
     let [down, across] = shape.tiles(&region);
     let covered =
@@ -107,7 +112,10 @@ pub fn fused(
 fn registers(program: &Program, pipeline: &Pipeline, tile: Tile) -> i64 {
     let (words, cells) = (program.precision.bytes() as i64 / 4, tile.cells * tile.rows);
     let of_window = |window| {
-        (pipeline.window_size(window)[0] - 1) * cells + pipeline.neighbours_kept(window, tile.rows)
+        // The compiler also keeps what the steps all make of a coefficient, such as its sums at the faces.
+        let copies = 1 + i64::from(pipeline.is_coefficient_at_offsets(window));
+        let planes = copies * (pipeline.window_size(window)[0] - 1);
+        planes * cells + pipeline.neighbours_kept(window, tile.rows)
     };
     let mut held: i64 = (0..pipeline.windows.len()).map(of_window).sum();
     if tile.flat {
@@ -116,7 +124,7 @@ fn registers(program: &Program, pipeline: &Pipeline, tile: Tile) -> i64 {
     let outputs = pipeline.levels.iter().map(|level| level.outputs.len());
     let passing = (outputs.max().unwrap_or(0) as i64 + 1) * cells;
     let of_norm = match program.measure.map(|measure| measure.norm) {
-        Some(Norm::L2) => 11,
+        Some(Norm::L2) => 9,
         _ => words,
     };
     // An exact division or root is a call. Parts hold their inputs across those.
@@ -158,7 +166,11 @@ fn work(program: &Program, pipeline: &Pipeline, tile: Tile, card: Card) -> f64 {
         work += (issues(level.code, program.precision, card) + taking) * cells as f64;
     }
     let of_norm = match program.measure.map(|measure| (measure.norm, measure.group)) {
-        Some((Norm::L2, group)) => (2.0 + 12.0 / group as f64) * card.f64_slowdown,
+        // Where two threads share a term, each goes through all of it.
+        Some((Norm::L2, group)) => {
+            let own = group.min(tile.cells) as f64;
+            (2.0 + (group as f64 - own + 12.0) / own) * card.f64_slowdown
+        }
         _ => (2 * words) as f64,
     };
     work + (pipeline.measures() * cells) as f64 * of_norm

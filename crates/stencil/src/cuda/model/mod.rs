@@ -103,7 +103,7 @@ impl<'a> Model<'a> {
             let pipeline = Pipeline::new(program, &self.parts, task, family[0]);
             let size = family[0].view(self.size);
             let assess = |tile| cost::fused(program, &pipeline, tile, size, self.card);
-            let is_wide = |tile: &Tile| tile.cells >= task.least_cells(program);
+            let is_wide = |tile: &Tile| tile.cells >= task.least_cells(program, true);
             Vec::from_iter(family.into_iter().filter(is_wide).filter_map(assess))
         };
         let [first, second] = tiles::fused(self.program, &self.parts, task, shares);

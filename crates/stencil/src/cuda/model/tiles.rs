@@ -28,8 +28,9 @@ pub fn single(program: &Program, task: Task, size: [i64; 3]) -> Tile {
     let cells = if vectors {
         16 / program.precision.bytes() as i64
     } else {
-        task.least_cells(program)
+        1
     };
+    let cells = cells.max(task.least_cells(program, false));
     let shares_rows = size[1] > 1 && kept > 0;
     let width = if shares_rows {
         32
@@ -118,9 +119,11 @@ pub fn fused(program: &Program, parts: &[Vec<Stage>], task: Task, shares: bool) 
                 flat: true,
                 ..at_once
             };
+            let widths = [task.group(program).max(4), 4, 2];
+            let widths = &widths[usize::from(widths[0] == 4)..];
             let mut all = vec![
-                family(streaming(earliest, turns), &lone, &[4, 2]),
-                family(streaming([1, 4], turns), &lone, &[4, 2]),
+                family(streaming(earliest, turns), &lone, widths),
+                family(streaming([1, 4], turns), &lone, widths),
                 family(flat, &[[4, 16], [2, 16], [4, 8], [8, 8]], &[4, 2]),
             ];
             if has_many_arrays {

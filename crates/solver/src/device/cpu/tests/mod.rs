@@ -56,6 +56,7 @@ fn single_stages(program: &Program, steps: usize) -> Vec<Pass> {
         measured: true,
         reducer: None,
         tile: None,
+        is_remainder: false,
     });
     passes.collect()
 }
@@ -106,6 +107,7 @@ fn check(seed: u64, start: Start) -> bool {
             measured: true,
             reducer: None,
             tile: None,
+            is_remainder: false,
         });
         passes = whole_steps.collect();
     }
@@ -283,6 +285,7 @@ fn a_pass_deeper_than_the_halo_is_refused() {
         measured: false,
         reducer: None,
         tile: None,
+        is_remainder: false,
     };
     let mut device = open(world.block(own, 1), 1).unwrap();
     let error = device.prepare(&[pass]).unwrap_err().to_string();
