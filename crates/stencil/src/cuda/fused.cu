@@ -93,8 +93,8 @@ struct Thread {
     // and the same for a given plane, which may be ghosts all over, or count as such.
     template <int FIELD> DEVICE unsigned ghosts(unsigned at_sides, coord plane, bool all) const {
         // As a bound, `all` costs no predicate of its own in each level, for which 3-D tiles have no room.
-        const coord first = all ? MOST_COORD : RULES[FIELD][0][0].a == 0 ? (coord)args.grid_lo[0] : -MOST_COORD;
-        return plane < first | (RULES[FIELD][0][1].a == 0 && plane >= (coord)args.grid_hi[0]) ? ~0u : at_sides;
+        const bool is_before = RULES[FIELD][0][0].a == 0 ? plane < (all ? MOST_COORD : (coord)args.grid_lo[0]) : all;
+        return is_before | (RULES[FIELD][0][1].a == 0 && plane >= (coord)args.grid_hi[0]) ? ~0u : at_sides;
     }
 
     template <int FIELD> DEVICE bool is_past(int axis, coord index) const {
