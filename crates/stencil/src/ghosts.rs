@@ -16,6 +16,7 @@ pub fn crossings(program: &Program, field: FieldId) -> Reach {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Ghosts {
     None,
+    /// A pass can put them back without reading them.
     Uniform(f64),
     /// Each level of a pass copies them from the one before, and the first from memory.
     Varied,

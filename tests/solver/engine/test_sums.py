@@ -105,6 +105,20 @@ def test_an_l2_norm_on_a_gpu_shows_an_overflow(gpu, seed):
     assert gpu.solve(problem | {"grid": {"size": 300 + seed}}).changes == {0: math.inf}
 
 
+@seeds(2, gpu=4)
+def test_a_norm_on_a_gpu_shows_a_nan(gpu, seed):
+    problem = {
+        "grid": {"size": [8, 40]},
+        "precision": ["f32", "f64"][seed % 2],
+        "fields": {"u": {"init": 1}},
+        "update": "u' = if(step == 1 and i == 3 and j == 5, sqrt(-u), step + 2)",
+        "monitor": {"field": "u", "norm": ["max", "l2"][seed % 4 // 2], "every": 1},
+        "steps": 4,
+    }
+    changes = gpu.solve(problem, "--fuse", 4).changes
+    assert [math.isnan(changes[step]) for step in range(4)] == [False, True, True, False]
+
+
 def test_a_reduction_of_the_node_itself_is_no_trip_of_its_own(gridloom, tmp_path):
     def kernels(dt):
         problem = {"grid": {"size": 64}, "fields": {"u": {"init": 1}}, "scalars": {"dt": dt}}

@@ -1,9 +1,10 @@
 //! Splits a block into the rim that its neighbours wait for and the interior, which hides the wait.
 
+use gridloom_stencil::program::OCTET;
 use gridloom_stencil::region::Region;
 
-/// Along a row, cuts fall on whole vectors.
-const VECTOR: i64 = 8;
+/// Along a row, cuts fall on whole vectors, and on whole terms of an l2 norm.
+const VECTOR: i64 = OCTET;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rim {

@@ -23,7 +23,7 @@ pub struct Pass {
     pub reducer: Option<usize>,
     /// The shape of its kernel, in a plan for GPUs.
     pub tile: Option<Tile>,
-    /// Whether it takes a run's last steps, which are fewer than the depth. They come only once, so
+    /// Whether it takes a run's last steps, which are fewer than the depth. They come once in it, so
     /// a slow way that needs no kernel of their own is the fastest.
     pub is_remainder: bool,
 }

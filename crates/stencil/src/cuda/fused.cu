@@ -93,7 +93,7 @@ struct Thread {
     // and the same for a given plane, which may be ghosts all over, or count as such.
     template <int FIELD> DEVICE unsigned ghosts(unsigned at_sides, coord plane, bool all) const {
         // As a bound, `all` costs no predicate of its own in each level, for which 3-D tiles have no room.
-        const bool is_before = RULES[FIELD][0][0].a == 0 ? plane < (all ? MOST_COORD : (coord)args.grid_lo[0]) : all;
+        const bool is_before = !FLAT && RULES[FIELD][0][0].a == 0 ? plane < (all ? MOST_COORD : (coord)args.grid_lo[0]) : all;
         return is_before | (RULES[FIELD][0][1].a == 0 && plane >= (coord)args.grid_hi[0]) ? ~0u : at_sides;
     }
 
@@ -227,8 +227,8 @@ template <int AGES, int ROWS, int COLUMNS> struct Window {
     }
 
     // See `Thread::hand_in` for the lanes of the plain code.
-    template <class E, class Before, class Change>
-    DEVICE void subtract(E, const Thread& me, coord plane, Before& before, int age, Change* changes) {
+    template <class E, class Before, class Result>
+    DEVICE void subtract(E, const Thread& me, coord plane, Before& before, int age, Result* changes) {
         EACH_CELL {
             const bool in_tile = (WARPS * H == 1 || me.tile.holds(1, me.row + h)) && (!E::on || me.tile.holds(2, me.column + c));
             changes[h].cells.v[c] = in_tile ? at(0, h, c) - before.at(age, h, c) : 0;

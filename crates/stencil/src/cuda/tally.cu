@@ -92,26 +92,32 @@ struct Change {
 
 // The monitor's norms. Each makes Terms of a vector of changes, and takes those in. `table` has a word or
 // a Tally for each step.
+
+// Sizes sort as their bits do, and NaN above them all.
 struct MaxNorm {
-    typedef real Terms;
-    real largest = 0;
+    DEVICE static unsigned size_of(float value) { return __float_as_uint(value) & ~0u >> 1; }
+    DEVICE static word size_of(double value) { return __double_as_longlong(value) & ~SIGN; }
+    DEVICE static word widened(unsigned size) { return __double_as_longlong(__uint_as_float(size)); }
+    DEVICE static word widened(word size) { return size; }
+
+    typedef decltype(size_of(real())) Terms;
+    Terms largest = 0;
 
     DEVICE void start(const word*, int) {}
     DEVICE bool holds(Terms) const { return true; }
     DEVICE void raise(Terms) {}
-    DEVICE void add(Terms term) { largest = fmax(largest, term); }
+    DEVICE void add(Terms term) { largest = term > largest ? term : largest; }
 
     DEVICE static Terms terms(const Cells& changes) {
-        real term = fabs(changes.v[0]);
-        UNROLL for (int c = 1; c < V; ++c) term = fmax(term, fabs(changes.v[c]));
-        return term;
+        MaxNorm of_vector;
+        UNROLL for (int c = 0; c < V; ++c) of_vector.add(size_of(changes.v[c]));
+        return of_vector.largest;
     }
 
     DEVICE void hand_in(word* table, int step) const {
-        real of_warp = largest;
-        UNROLL for (int lanes = 16; lanes; lanes /= 2) of_warp = fmax(of_warp, __shfl_down_sync(~0u, of_warp, lanes));
-        // Doubles that are not negative sort as their bits do.
-        if (is_first_lane() && of_warp > 0) atomicMax(table + step, (word)__double_as_longlong(of_warp));
+        MaxNorm of_warp = *this;
+        UNROLL for (int lanes = 16; lanes; lanes /= 2) of_warp.add(__shfl_down_sync(~0u, of_warp.largest, lanes));
+        if (is_first_lane() && of_warp.largest) atomicMax(table + step, widened(of_warp.largest));
     }
 };
 

@@ -123,7 +123,7 @@ impl Compute for Cuda {
         {
             self.launch_sample(pass.step)?;
         }
-        // What it measures unasked must be cleared away too.
+        // What it measures unasked must be cleared too, and taking any step's change clears the batch's.
         self.measured_steps = (self.measured_steps).max(self.kernels[kernel].pass.measured.into());
         self.buffers.swap(&self.block.program, pass.sweep);
         self.expect_terms(pass.reducer)

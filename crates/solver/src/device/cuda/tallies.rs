@@ -81,8 +81,9 @@ impl Cuda {
                 let (stream, mut sizes) = (&self.streams.interior, vec![0.0; wanted]);
                 stream.download(cast_slice_mut(&mut sizes), table)?;
                 stream.upload(table, &vec![0; self.steps * size_of::<f64>()])?;
-                let partial = |largest| Partial {
+                let partial = |largest: f64| Partial {
                     largest,
+                    has_nan: largest.is_nan(),
                     ..Partial::EMPTY
                 };
                 Ok(sizes.into_iter().map(partial).collect())
