@@ -56,6 +56,11 @@ impl Budget {
         }
     }
 
+    pub fn first_after(mut self, pause: Duration) -> Budget {
+        self.due += pause;
+        self
+    }
+
     /// Runs `work` if it is due. That gives the pause that it would like before its next turn.
     pub fn spend_if_due(&mut self, work: impl FnOnce() -> Duration) {
         if Instant::now() >= self.due {

@@ -45,7 +45,8 @@ impl Sampler {
             gpu_names_processes: false,
             packages: Packages::find(Path::new("/")),
             loaded: Instant::now(),
-            load_budget: Budget::for_gpu_load(),
+            // A reading at once would be of the time before the program.
+            load_budget: Budget::for_gpu_load().first_after(LOAD_PAUSE),
             energy_budget: Budget::for_gpu_energy(),
             mask: Vec::new(),
             start: Instant::now(),
