@@ -22,7 +22,11 @@ TILES = {
 
 def sharing(gpu, problem, seed):
     tiles = TILES[len(problem["grid"]["size"])]
-    return gpu.but(env={"GRIDLOOM_FUSED_TILE": tiles[seed // 2 % len(tiles)]})
+    tile = tiles[seed // 2 % len(tiles)]
+    is_l2 = problem.get("monitor", {}).get("norm") == "l2"
+    if is_l2 and problem.get("precision") == "f32" and problem["grid"]["size"][-1] >= 1024:
+        tile += ",cells=4"  # Two threads must hold the eight cells of a term.
+    return gpu.but(env={"GRIDLOOM_FUSED_TILE": tile})
 
 
 @seeds(2, slow=4, gpu=18)
