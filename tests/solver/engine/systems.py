@@ -53,7 +53,7 @@ def faces(random, h, insulated):
     return mirrors if insulated else mirrors + walls
 
 
-def padding(random, axis, nodes, h, insulated):
+def padding(random, axis, nodes, h, insulated, without):
     """The boundaries of an axis, and the affine map that adds a ghost at each end."""
     grow, constant = sparse.lil_array((nodes + 2, nodes)), np.zeros(nodes + 2)
     grow[1:-1] = sparse.eye_array(nodes)
@@ -62,13 +62,13 @@ def padding(random, axis, nodes, h, insulated):
         return {NAMES[axis]: "periodic"}, grow, constant
     written = {}
     for end, ghost, inwards in (("min", 0, 1), ("max", -1, -1)):
-        choices = faces(random, h, insulated)
+        choices = [face for face in faces(random, h, insulated) if face[0] != without]
         text, a, depth, constant[ghost] = choices[random.integers(len(choices))]
         written[NAMES[axis] + end], grow[ghost, ghost + inwards * depth] = text, a
     return written, grow, constant
 
 
-def system(seed, size=None, kind=None, precision="f64"):
+def system(seed, size=None, kind=None, precision="f64", has_grains=False):
     random, kind = np.random.default_rng(seed), kind or KINDS[seed % len(KINDS)]
     if size is None:
         axes = random.integers(1 + (kind in ("obstacle", "box")), 4)
@@ -76,12 +76,14 @@ def system(seed, size=None, kind=None, precision="f64"):
     axes, dtype = len(size), {"f32": np.float32, "f64": np.float64}[precision]
     spacing = np.round(random.choice([0.02, 0.03, 0.1], axes), 2).tolist()
     insulated = kind == "singular" or (kind == "obstacle" and random.random() < 0.5)
+    # Grains are kept symmetric, which this boundary is not.
+    without = "antireflect" if has_grains else None
 
     # From p to the grid with its ghosts, an axis at a time. The last column is the constant part.
     boundary, shape, count = {}, list(size), int(np.prod(size))
     padded = sparse.eye_array(count, count + 1, format="csr")
     for axis, (nodes, h) in enumerate(zip(size, spacing, strict=True)):
-        written, grow, constant = padding(random, axis, nodes, h, insulated)
+        written, grow, constant = padding(random, axis, nodes, h, insulated, without)
         before, after = int(np.prod(shape[:axis])), int(np.prod(shape[axis + 1 :]))
         factors = [sparse.eye_array(before), grow, sparse.eye_array(after)]
         added = np.kron(np.kron(np.ones(before), constant), np.ones(after))
@@ -101,7 +103,11 @@ def system(seed, size=None, kind=None, precision="f64"):
 
     inner = tuple(slice(n // 3, n // 2 + 1) for n in size)
     k = np.ones(size) if kind in ("plain", "box") else random.uniform(0.5, 2, size)
-    k[inner] *= {"variable": 1000, "obstacle": 0}.get(kind, 1)
+    if has_grains:
+        # With two layers alike at each face, `reflect` is symmetric.
+        k = np.pad(np.where(random.random([n - 2 for n in size]) < 0.4, 1000, 1), 1, "edge")
+    else:
+        k[inner] *= {"variable": 1000, "obstacle": 0}.get(kind, 1)
     k = around = k.astype(dtype).astype(float)
     own, unit = p([0] * axes), np.eye(axes, dtype=int)
     k_boundary = {name: boundary.get(name, "symmetric") for name in NAMES[:axes]}

@@ -6,6 +6,8 @@ import pytest
 from solver.engine.runs import assert_same_bytes
 from solver.engine.systems import KINDS, system
 
+GRAINY = ["variable", "singular", "shift"]
+
 
 def seeds(quick, slow):
     return [*range(quick), *(pytest.param(n, marks=pytest.mark.slow) for n in range(quick, slow))]
@@ -120,8 +122,17 @@ MEDIA = {
     "hole": "(x - 0.47)^2 + (y - 0.52)^2 > 0.09",
     "layers": "mod(floor(7 * x), 2)",
     "islands": islands(4, "xy"),
+    "chequerboard": "mod(floor(7 * x) + floor(7 * y), 2)",
+    "blobs": "sin(17 * x + 3 * sin(11 * y)) + sin(23 * y + 3 * sin(13 * x)) > 0.1",
+    "random": "random(2) < 0.5",
 }
-GRAINS = {"cubes": islands(4, "xyz"), "small cubes": islands(9, "xyz"), "random": "random(2) < 0.5"}
+GRAINS = {
+    "cubes": islands(4, "xyz"),
+    "small cubes": islands(9, "xyz"),
+    "chequerboard": "mod(floor(7 * x) + floor(7 * y) + floor(7 * z), 2)",
+    "sparse": "random(2) < 0.25",
+    "random": "random(2) < 0.5",
+}
 
 
 def conduction(metal, size):
@@ -151,6 +162,67 @@ def test_grains_that_coarse_levels_cannot_show_take_twenty(cpu, medium):
     assert_same_solve(cpu.solve(problem, "--split", "1x1x2", ranks=2), result)
 
 
+@pytest.mark.parametrize("seed", [*seeds(9, 27), 27])
+def test_a_random_system_of_grains_has_scipys_solution_on_any_ranks(cpu, seed):
+    """The last needs more digits of the right side's mean than its first sum gives."""
+    case = system(seed, kind=GRAINY[seed % len(GRAINY)], has_grains=True)
+    result = cpu.solve(case.problem)
+    assert result.record["solves"][0]["iterations"] <= 25
+    np.testing.assert_allclose(result.arrays["p"], case.direct(), rtol=0, atol=1e-4)
+    if seed % 3 == 0:
+        assert_same_solve(cpu.solve(case.problem, ranks=2 + seed % 5), result)
+
+
+@pytest.mark.parametrize(
+    ("size", "split"),
+    [
+        ([6, 19], "6x1"),
+        ([523, 517], "2x2"),
+        pytest.param([83, 86, 85], "2x1x2", marks=pytest.mark.slow),
+    ],
+)
+def test_ranks_change_no_bit_in_grains(cpu, size, split):
+    problem = system(2, size, "singular", has_grains=True).problem
+    ranks = np.prod([int(n) for n in split.split("x")])
+    assert_same_solve(cpu.solve(problem, "--split", split, ranks=ranks), cpu.solve(problem))
+
+
+@pytest.mark.parametrize(
+    ("seed", "size"),
+    [
+        (1, [21, 26]),
+        *(pytest.param(seed, None, marks=pytest.mark.slow) for seed in range(4)),
+        *(pytest.param(seed, [301, 530], marks=pytest.mark.gpu) for seed in range(4, 8)),
+        *(pytest.param(seed, [67, 44, 71], marks=pytest.mark.gpu) for seed in range(8, 12)),
+    ],
+    ids=str,
+)
+def test_a_gpu_changes_no_bit_in_a_random_system_of_grains(cpu, gpu, seed, size):
+    problem = system(seed, size, GRAINY[seed % len(GRAINY)], has_grains=True).problem
+    devices = ["gpu0", "gpu0,cpu"][seed // 2 % 2]
+    assert_same_solve(gpu.solve(problem, "--devices", devices), cpu.solve(problem))
+
+
+def test_pores_that_obstacles_close_off_are_solved(cpu):
+    left = "dxb(pore * pore[1, 0] * dxf({0})) + dyb(pore * pore[0, 1] * dyf({0}))"
+    problem = conduction("random(2) < 0.5", [200, 201])
+    problem["fields"] = {"p": {}, "q": {"init": "x^2"}, "pore": {"init": "random(2) < 0.5"}}
+    problem["boundary"] = "symmetric"
+    problem["update"]["solve"] = f"{left.format('p')} = {left.format('q')}"
+    assert cpu.solve(problem).record["solves"][0]["iterations"] <= 20
+
+
+def test_a_medium_may_gain_and_lose_its_grains(cpu):
+    """The levels change their form from step to step, and a resumed run starts with none."""
+    problem = conduction(MEDIA["chequerboard"], [60, 70])
+    media = f"if(mod(step, 2), {MEDIA['chequerboard']}, {MEDIA['ball']})"
+    problem["update"] = [f"r' = if({media}, 1e-3, 1)", problem["update"]]
+    expected = cpu.solve(problem | {"steps": 4})
+    assert expected.record["solves"][0]["most_iterations"] <= 20
+    cpu.start(problem | {"steps": 2}, "--checkpoint-every", 2)
+    assert_same_bytes(cpu.solve(problem | {"steps": 4}, "--resume"), expected)
+
+
 @pytest.mark.parametrize("size", [[13, 11, 14], pytest.param([61, 47, 75], marks=pytest.mark.gpu)])
 def test_a_gpu_changes_no_bit_in_grains_a_penalty_and_a_repeat(cpu, gpu, size):
     problem = conduction(GRAINS["random"], size)
@@ -173,6 +245,20 @@ def test_memory_stays_under_eight_fields_and_as_planned(emulated, tmp_path):
     peak, planned, field = bytes_of([200, 380]) - bytes_of([20, 380])
     # The buffer through which the host reads a grid is as large as a small one.
     assert peak < 8 * field and planned == pytest.approx(peak - field, rel=0.1)
+
+
+def test_memory_stays_under_eight_fields_in_grains(emulated, tmp_path):
+    def peak(size):
+        problem = conduction(MEDIA["chequerboard"], size)
+        problem["update"]["tolerance"] = 0.9
+        report = tmp_path / str(size)
+        run = emulated.but(env={"EMULATOR_REPORT": report}).solve(problem)
+        planned = run.record["devices"][0]["devices"][0]["bytes"]
+        return np.array([int(report.read_text().split()[1]), planned, 8 * np.prod(size)])
+
+    used, planned, field = peak([250, 250]) - peak([130, 250])
+    # Besides, there are the coefficient and the buffer through which the host reads a grid.
+    assert used - 2 * field < min(8 * field, planned - field)
 
 
 def flow(**sets):

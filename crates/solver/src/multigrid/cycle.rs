@@ -1,26 +1,34 @@
-//! The V-cycle: the smoother's steps, sums on the way down, and a parent's value for
-//! each child on the way up. For a symmetric definite matrix it is symmetric and definite too.
+//! The V-cycle: the smoother's steps, sums on the way down, and a parent's value for each child on the
+//! way up, or else interpolation. For a symmetric definite matrix it is symmetric and definite too.
 
 use anyhow::Result;
 use gridloom_stencil::region::Region;
 
 use super::hierarchy::Hierarchy;
-use super::level::{CYCLE, Name};
+use super::interpolation::Interpolation;
+use super::level::{CYCLE, Level, Name};
 use super::levels::Shape;
 use super::machine::Machine;
 use super::routes::Wanted;
-use crate::device::multigrid::{Kind, Task};
+use crate::device::multigrid::{Array, Kind, Task};
 
 /// The tasks on the way down, and those on the way up, each with its factor.
-fn steps(factors: &[f64], has_coarser: bool) -> Vec<(Kind, f64)> {
-    let smooth =
-        |factors: &[f64]| Vec::from_iter(factors.iter().map(|&factor| (Kind::Smooth, factor)));
-    // The first two steps are one task.
-    let (mut down, mut up) = (smooth(&factors[1..]), smooth(factors));
-    down[0].0 = Kind::Start;
-    if has_coarser {
+fn steps(factors: &[f64], level: &Level, next: Option<&Level>) -> Vec<(Kind, f64)> {
+    let kind = match level.form.has_links {
+        true => Kind::Relax,
+        false => Kind::Smooth,
+    };
+    let mut down = Vec::from_iter(factors.iter().map(|&factor| (kind, factor)));
+    let mut up = down.clone();
+    if kind == Kind::Smooth {
+        // The first two steps are one task.
+        down.splice(..2, [(Kind::Start, factors[1])]);
+    }
+    if let Some(next) = next {
         down.push((Kind::Restrict, 0.0));
-        up[0].0 = Kind::Prolong;
+        if !next.form.has_links {
+            up[0].0 = Kind::Prolong;
+        }
     }
     [down, up].concat()
 }
@@ -50,53 +58,75 @@ impl Hierarchy {
         if level.parts.is_empty() {
             return Ok(());
         }
-        if number == 0 || self.gathers[number - 1].is_none() {
+        // `Start` reads the halo of the right side, and `Prolong` that of the result. A gather brings both.
+        let has_halos =
+            !level.form.has_links && (number == 0 || self.gathers[number - 1].is_none());
+        if has_halos {
             level.exchange(machine, rhs, Wanted::Halo)?;
         }
         let factors = &self.factors[number];
-        let steps = steps(factors, next.is_some());
+        let steps = steps(factors, level, next);
         // Each step goes from one vector to the other, and the last ends in the result.
         let mut left = steps.iter().filter(|step| step.0 != Kind::Restrict).count();
-        for (kind, factor) in steps {
+        for (place, (kind, factor)) in steps.into_iter().enumerate() {
             let [x, out] = if left % 2 == 1 {
                 [spare, result]
             } else {
                 [result, spare]
             };
-            if let Some(next) = next.filter(|_| kind == Kind::Restrict) {
-                level.exchange(machine, x, Wanted::Halo)?;
-                level.each(machine, kind, |part, task| {
-                    let parents = next.part(part.slot);
-                    let (x, rhs, out) = (part.array(x), part.array(rhs), parents.array(CYCLE[0]));
-                    Task {
-                        x,
-                        rhs,
-                        out,
-                        ..task
-                    }
-                    .on(children(&level.shape, parents.own))
-                })?;
-                self.visit(machine, number + 1, CYCLE, false)?;
+            if kind == Kind::Restrict {
+                self.descend(machine, number, [rhs, x, out])?;
                 continue;
             }
             left -= 1;
-            if kind == Kind::Smooth {
-                level.exchange(machine, x, Wanted::Faces)?;
+            let is_from_zero = place == 0 && kind == Kind::Relax;
+            if matches!(kind, Kind::Smooth | Kind::Relax) && !is_from_zero {
+                level.exchange(machine, x, level.reach())?;
             }
             level.each(machine, kind, |part, task| Task {
                 sums: (sums && left == 0).into(),
                 numbers: [factor, factors[0], 0.0],
-                x: part.array(x),
+                x: if is_from_zero {
+                    Array::default()
+                } else {
+                    part.array(x)
+                },
                 rhs: part.array(rhs),
                 other: next.map_or(task.other, |next| next.part(part.slot).array(CYCLE[1])),
                 out: part.array(out),
                 ..task
             })?;
         }
-        match number > 0 && self.gathers[number - 1].is_none() {
+        match number > 0 && has_halos {
             true => level.exchange(machine, result, Wanted::Halo),
             false => Ok(()),
         }
+    }
+
+    /// Has the next level solve for the residual of `x`. One with links adds its result to `x`, while
+    /// any other leaves that to `Prolong`.
+    fn descend(&self, machine: &mut Machine, number: usize, vectors: [Name; 3]) -> Result<()> {
+        let ([rhs, x, spare], fine, coarse) =
+            (vectors, &self.levels[number], &self.levels[number + 1]);
+        if coarse.form.has_links {
+            let interpolation = Interpolation { fine, coarse };
+            interpolation.down(machine, [x, spare, CYCLE[0]], Some(rhs), 0.0)?;
+            self.visit(machine, number + 1, CYCLE, false)?;
+            return interpolation.up(machine, spare, Some(x), 0.0);
+        }
+        fine.exchange(machine, x, Wanted::Halo)?;
+        fine.each(machine, Kind::Restrict, |part, task| {
+            let parents = coarse.part(part.slot);
+            let (x, rhs, out) = (part.array(x), part.array(rhs), parents.array(CYCLE[0]));
+            Task {
+                x,
+                rhs,
+                out,
+                ..task
+            }
+            .on(children(&fine.shape, parents.own))
+        })?;
+        self.visit(machine, number + 1, CYCLE, false)
     }
 }
 

@@ -6,8 +6,10 @@ use gridloom_stencil::ir::{Solve, Term};
 use gridloom_stencil::region::Region;
 
 use super::failure::Fault;
+use super::interpolation::Interpolation;
 use super::level::{EDGE, Form, Level, Name};
 use super::levels::Shape;
+use super::looseness::{self, Degree};
 use super::machine::{Machine, Route};
 use super::routes::Wanted;
 use super::smoother;
@@ -21,6 +23,12 @@ pub const LARGEST_ROW: f64 = (1_u64 << 32) as f64;
 const LEAST_ROW: f64 = 1e-29;
 /// The largest power of 2.
 pub const MOST_SCALE: f64 = f64::from_bits(2046 << 52);
+
+/// A weight below this share of its row's may close a region off. Interpolation then gives coarse
+/// matrices that are singular but for roundings, while pairs give exact zeros.
+const BARRIER: f64 = 1e-7;
+/// The smoother alone all but solves a level of so few nodes.
+const SMALL: usize = 64;
 
 /// What the finest matrix turned out to be.
 #[derive(Clone, Copy, Debug, Default)]
@@ -82,19 +90,23 @@ impl Hierarchy {
             Err(fault) => return Ok(Err(fault)),
         };
         let (scale, finest) = (terms.scale, &self.levels[0]);
-        invert(machine, finest, form)?;
+        invert(machine, finest)?;
         if !form.is_symmetric {
             finest.each(machine, Kind::Isolate, |_, task| task)?;
-            invert(machine, finest, form)?;
+            invert(machine, finest)?;
         }
-        let mut survey = |kind, sums| {
-            finest.each(machine, kind, |_, task| Task { sums, ..task })?;
+        let mut survey = |kind, numbers| {
+            finest.each(machine, kind, |_, task| Task {
+                sums: 4,
+                numbers,
+                ..task
+            })?;
             machine.values()
         };
-        let ([strengths @ .., _], [live, anchors, negative, volume]) =
-            (survey(Kind::Strengths, 3)?, survey(Kind::Survey, 4)?);
+        let [strengths @ .., barriers] = survey(Kind::Strengths, [BARRIER, 0.0, 0.0])?;
+        let [live, anchors, negative, volume] = survey(Kind::Survey, [0.0; 3])?;
         self.plan(machine, solve, strengths)?;
-        self.coarsen(machine, form)?;
+        let degrees = self.coarsen(machine, barriers == 0.0)?;
         self.nature = Nature {
             scale,
             is_symmetric: form.is_symmetric,
@@ -104,7 +116,7 @@ impl Hierarchy {
             live,
             volume,
         };
-        self.factors = smoother::factors(machine, &self.levels, &self.nature)?;
+        self.factors = smoother::factors(&self.levels, &degrees, &self.nature);
         machine.flush().map(Ok)
     }
 
@@ -137,36 +149,64 @@ impl Hierarchy {
         Ok(())
     }
 
-    fn coarsen(&mut self, machine: &mut Machine, form: Form) -> Result<()> {
-        for number in 1..self.levels.len() {
-            self.levels[number].set_form(machine, form)?;
-            let (fine, coarse) = (&self.levels[number - 1], &self.levels[number]);
-            if let Some([there, _]) = &self.gathers[number - 1] {
-                for name in form.terms(machine.axes).into_iter().chain([Name::Inverse]) {
-                    coarse.receive(machine, there, fine, [name; 2])?;
-                }
+    /// Joins pairs of nodes, and gives the looseness of each level. If one is loose and the levels
+    /// `may_interpolate`, they do so from the level above it, which has already blurred the gaps.
+    fn coarsen(&mut self, machine: &mut Machine, may_interpolate: bool) -> Result<Vec<Degree>> {
+        let (form, count) = (self.levels[0].form, self.levels.len());
+        let mut degrees = vec![None; count];
+        for number in 0..count - 1 {
+            let shape = &self.levels[number].shape;
+            if form.is_symmetric {
+                degrees[number] = looseness::of_pairs(machine, &self.levels, number)?;
+            }
+            if !may_interpolate || degrees[number].is_none() || shape.nodes() <= SMALL {
+                self.derive(machine, number + 1, form)?;
                 continue;
             }
-            fine.each(machine, Kind::Coarsen, |part, task| {
+            let first =
+                (self.levels).partition_point(|level| level.shape.depth < shape.depth.max(1));
+            for number in first - 1..count - 1 {
+                self.derive(machine, number + 1, Form::LINKED)?;
+                degrees[number] = looseness::of_interpolation(machine, &self.levels, number)?;
+            }
+            break;
+        }
+        Ok(degrees)
+    }
+
+    /// Sets the matrix of a level from that of the one above.
+    fn derive(&mut self, machine: &mut Machine, number: usize, form: Form) -> Result<()> {
+        self.levels[number].set_form(machine, form)?;
+        let (fine, coarse) = (&self.levels[number - 1], &self.levels[number]);
+        if let Some([there, _]) = &self.gathers[number - 1] {
+            let mut names = form.terms(machine.axes).into_iter().chain([Name::Inverse]);
+            return names.try_for_each(|name| coarse.receive(machine, there, fine, [name; 2]));
+        }
+        match form.has_links {
+            true => Interpolation { fine, coarse }.set_coarse_matrix(machine)?,
+            false => fine.each(machine, Kind::Coarsen, |part, task| {
                 let parent = coarse.part(part.slot);
                 Task {
                     coarse: parent.matrix(),
                     ..task
                 }
                 .on(parent.own)
-            })?;
-            invert(machine, coarse, form)?;
+            })?,
         }
-        Ok(())
+        invert(machine, coarse)
     }
 }
 
 /// Completes a matrix whose own terms are set.
-fn invert(machine: &mut Machine, level: &Level, form: Form) -> Result<()> {
-    for name in form.terms(machine.axes) {
+fn invert(machine: &mut Machine, level: &Level) -> Result<()> {
+    for name in level.form.terms(machine.axes) {
         level.exchange(machine, name, Wanted::Halo)?;
     }
-    level.each(machine, Kind::Invert, |_, task| task)?;
+    let kind = match level.form.has_links {
+        true => Kind::InvertLinks,
+        false => Kind::Invert,
+    };
+    level.each(machine, kind, |_, task| task)?;
     level.exchange(machine, Name::Inverse, Wanted::Halo)
 }
 
@@ -235,6 +275,7 @@ impl Terms<'_> {
         let mut form = Form {
             is_symmetric: true,
             has_mass: self.take(machine, Kind::Term, None)?[0].value() != 0.0,
+            has_links: false,
         };
         self.finest.set_form(machine, form)?;
         if form.has_mass {

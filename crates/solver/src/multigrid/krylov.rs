@@ -133,14 +133,24 @@ impl System<'_, '_> {
     pub fn true_residual(&mut self, out: Name) -> Result<Norms> {
         self.machine.flush()?;
         (self.machine.stages).residual(std::mem::take(&mut self.has_changed))?;
+        // Every residual has the same total, and a small one shows more of its digits. An error in the
+        // mean is a floor for the smallest rows.
+        let nature = self.hierarchy.nature;
+        let takes_mean = nature.is_singular && self.is_symmetric() && self.iterations > 0;
         self.run(
             Kind::Residual,
-            2,
+            2 + i64::from(takes_mean),
             [self.scale, self.mean, self.offset],
             [None, None, None, None, Some(out)],
         )?;
-        let [plain, scaled, ..] = self.machine.values()?.map(f64::sqrt);
-        Ok(Norms { plain, scaled })
+        let [plain, scaled, total, _] = self.machine.values()?;
+        if takes_mean {
+            self.mean = total / nature.live;
+        }
+        Ok(Norms {
+            plain: plain.sqrt(),
+            scaled: scaled.sqrt(),
+        })
     }
 
     /// What a vector's unit is of the unknown's.

@@ -6,6 +6,7 @@ use gridloom_stencil::region::Region;
 use super::levels::{Shape, Span};
 use super::machine::{Machine, Route};
 use super::routes::{self, Wanted};
+use crate::device::multigrid::links::{self, LINKS};
 use crate::device::multigrid::{Array, Cells, Kind, Matrix, Task};
 
 /// In a uniform matrix, only so many planes or rows at each end of a block differ from the rest.
@@ -23,21 +24,37 @@ pub enum Name {
     Repeats,
     /// By axis and side.
     Weight(usize, usize),
+    /// By the neighbour's number.
+    Link(usize),
 }
 
 /// The vectors of every level: the right side of its cycle, the result, and a spare.
 pub const CYCLE: [Name; 3] = [Name::Vector(0), Name::Vector(1), Name::Vector(2)];
 
 /// Which arrays a matrix has.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Form {
     pub is_symmetric: bool,
     pub has_mass: bool,
+    /// See [`Matrix::links`].
+    pub has_links: bool,
 }
 
 impl Form {
+    /// That of a level from which the one above interpolates.
+    pub const LINKED: Self = Self {
+        is_symmetric: true,
+        has_mass: true,
+        has_links: true,
+    };
+
     /// All but the inverse.
     pub fn terms(self, axes: &[usize]) -> Vec<Name> {
+        if self.has_links {
+            let numbers = links::offsets(links::set_of(axes.iter().copied())).map(links::number);
+            let links = numbers.filter(|&number| number < LINKS).map(Name::Link);
+            return links.chain([Name::Mass]).collect();
+        }
         let sides = 0..2 - usize::from(self.is_symmetric);
         let weights =
             (axes.iter()).flat_map(|&axis| sides.clone().map(move |side| Name::Weight(axis, side)));
@@ -69,7 +86,9 @@ pub struct Level {
     pub parts: Vec<Part>,
     faces: Route,
     halo: Route,
-    pub is_uniform: [bool; 2],
+    /// See `Operator::is_uniform`.
+    is_uniform: [bool; 2],
+    pub form: Form,
 }
 
 impl Level {
@@ -92,6 +111,7 @@ impl Level {
             halo: machine.route(&shape, &shape, Wanted::Halo),
             shape,
             is_uniform,
+            form: Form::default(),
         };
         level.make_room(machine, &CYCLE)?;
         Ok(level)
@@ -102,14 +122,26 @@ impl Level {
         part.expect("the block has a part in this level")
     }
 
+    /// Whether its matrix keeps one plane for all that are the same, and likewise one row.
+    pub fn is_shared(&self) -> [bool; 2] {
+        self.is_uniform.map(|is| is && !self.form.has_links)
+    }
+
+    /// The part of a halo that its matrix reads.
+    pub fn reach(&self) -> Wanted {
+        match self.form.has_links {
+            true => Wanted::Halo,
+            false => Wanted::Faces,
+        }
+    }
+
     /// Allocates those of the arrays that it lacks.
     pub fn make_room(&mut self, machine: &mut Machine, names: &[Name]) -> Result<()> {
+        let is_shared = self.is_shared();
         for part in &mut self.parts {
             for &name in names {
                 if part.arrays.iter().all(|array| array.0 != name) {
-                    let is_shared = self
-                        .is_uniform
-                        .map(|is| is && !matches!(name, Name::Vector(_)));
+                    let is_shared = is_shared.map(|is| is && !matches!(name, Name::Vector(_)));
                     let (array, cells) = allocate(machine, part, name, is_shared)?;
                     part.arrays.push((name, array, cells));
                 }
@@ -119,7 +151,12 @@ impl Level {
     }
 
     pub fn set_form(&mut self, machine: &mut Machine, form: Form) -> Result<()> {
-        let has_repeats = !self.is_uniform[0];
+        if std::mem::replace(&mut self.form, form).has_links != form.has_links {
+            for part in &mut self.parts {
+                (part.arrays).retain(|array| matches!(array.0, Name::Vector(_)));
+            }
+        }
+        let has_repeats = !self.is_uniform[0] && !form.has_links;
         let others = [Name::Inverse]
             .into_iter()
             .chain(has_repeats.then_some(Name::Repeats));
@@ -135,7 +172,12 @@ impl Level {
                 repeats: address(has_repeats, Name::Repeats),
                 ..Matrix::default()
             };
-            for &axis in machine.axes {
+            for &(name, array, _) in &part.arrays {
+                if let Name::Link(number) = name {
+                    matrix.links[number] = array.address;
+                }
+            }
+            for &axis in machine.axes.iter().filter(|_| !form.has_links) {
                 let lower = part.array(Name::Weight(axis, 0));
                 let stride = [lower.strides[0], lower.strides[1], 1][axis];
                 let upper = match form.is_symmetric {
@@ -195,8 +237,7 @@ impl Level {
             |slot| self.part(slot).array(names[0]),
         )?;
         let (shape, axes) = (&self.shape, machine.axes);
-        let wrapped = (0..3).filter(|&axis| routes::wraps(shape, axes, axis));
-        let axis = wrapped.fold(0, |set, axis| set | 1 << axis);
+        let axis = links::set_of((0..3).filter(|&axis| routes::wraps(shape, axes, axis)));
         if axis == 0 {
             return Ok(());
         }

@@ -10,6 +10,8 @@
 //! | `level` | A level's arrays on this rank |
 //! | `machine` | Tasks, sums and messages over all blocks |
 //! | `hierarchy` | The matrices of all levels |
+//! | `looseness` | How well the next level can stand for a level |
+//! | `interpolation` | From a level to the next and back, where pairs cannot be joined |
 //! | `smoother` | The steps that each level takes |
 //! | `cycle` | The V-cycle |
 //! | `krylov` | Conjugate gradients and BiCGSTAB |
@@ -23,9 +25,11 @@
 mod cycle;
 mod failure;
 mod hierarchy;
+mod interpolation;
 mod krylov;
 mod level;
 mod levels;
+mod looseness;
 mod machine;
 mod right_side;
 mod routes;

@@ -1,35 +1,25 @@
 //! How many Jacobi steps each level takes, and with which factors.
-//!
-//! Where the children of a parent hang together only loosely, as two grains of metal in clay do, an
-//! error that differs between them costs little energy, and no coarser level can show it. The
-//! smoother must then reach as far down the spectrum as such errors lie.
 
 use std::f64::consts::PI;
 
-use anyhow::Result;
-
 use super::hierarchy::Nature;
 use super::level::Level;
-use super::machine::Machine;
-use crate::device::multigrid::{Kind, Task};
+use super::looseness::Degree;
 
-/// Above each looseness, the steps that it calls for. A uniform medium has up to 12.
-const LOOSE: [(f64, usize); 3] = [(40.0, 20), (160.0, 36), (640.0, 64)];
+/// For each degree of looseness, the steps that reach as far down the spectrum as its errors lie.
+const STEPS: [usize; 3] = [20, 36, 64];
 /// The most steps on the finest level. One with a quarter of its nodes may take twice as many.
-const MOST_STEPS: f64 = 24.0;
-/// On the finest level, so many loose parents are left to conjugate gradients, which is cheaper.
-const FEW: f64 = 4.0;
+const MOST_STEPS: f64 = 32.0;
 
 /// For each level, the factors of the steps before the coarser levels, and again of those after them.
-/// There are at least two. Collective.
-pub fn factors(machine: &mut Machine, levels: &[Level], nature: &Nature) -> Result<Vec<Vec<f64>>> {
+/// There are at least two.
+pub fn factors(levels: &[Level], degrees: &[Degree], nature: &Nature) -> Vec<Vec<f64>> {
     // Chebyshev's polynomials grow fast off the real axis.
     if !nature.is_symmetric {
-        return Ok(vec![vec![0.8; 4]; levels.len()]);
+        return vec![vec![0.8; 4]; levels.len()];
     }
-    let (mut all, mut below) = (vec![], 0);
-    for (number, level) in levels.iter().enumerate().rev() {
-        let shape = &level.shape;
+    let of_level = |number: usize| {
+        let shape = &levels[number].shape;
         // Coarse levels cost little, and more steps there make up for interfaces that they blur.
         let usual = match (nature.is_uniform, shape.depth) {
             _ if shape.nodes() <= 8 => (3, 0.5),
@@ -39,45 +29,20 @@ pub fn factors(machine: &mut Machine, levels: &[Level], nature: &Nature) -> Resu
             (_, 2) => (12, 0.05),
             _ => (32, 0.008),
         };
-        let mut steps = 0;
-        if shape.nodes() > 8 && shape.grid.is_coarsened != [0; 3] {
-            let share = shape.nodes() as f64 / levels[0].shape.nodes() as f64;
-            let own = needed(machine, [level, &levels[number + 1]], FEW * share)?;
-            // Gaps that the next level closes are already too narrow on this one.
-            steps = if number > 0 { own.max(below) } else { own };
-            (steps, below) = (steps.min((MOST_STEPS / share.sqrt()) as usize), own);
-        }
-        all.push(match steps > usual.0 {
-            true => chebyshev(steps, 4.0 / (steps * steps) as f64),
+        // Gaps that the next level's pairs close are already too narrow on this one.
+        let next = levels.partition_point(|level| level.shape.depth <= shape.depth + 1) - 1;
+        let is_narrowed = number > 0 && !levels[next].form.has_links;
+        let degree = degrees[number].max(degrees[next].filter(|_| is_narrowed));
+        let share = shape.nodes() as f64 / levels[0].shape.nodes() as f64;
+        let steps = degree.map_or(0, |degree| {
+            STEPS[degree].min((MOST_STEPS / share.sqrt()) as usize)
+        });
+        match steps > usual.0 {
+            true => chebyshev(steps, 2.0 / (steps * steps) as f64),
             false => chebyshev(usual.0, usual.1),
-        });
-    }
-    all.reverse();
-    Ok(all)
-}
-
-/// The steps that more than `few` of the parents call for, or 0.
-fn needed(machine: &mut Machine, [fine, coarse]: [&Level; 2], few: f64) -> Result<usize> {
-    let size = coarse.shape.grid.size.map(i64::from);
-    // The middle plane of a uniform matrix stands for all, and likewise the middle row.
-    let sampled = || (0..2).filter(|&axis| fine.is_uniform[axis]);
-    fine.each(machine, Kind::Looseness, |part, task| {
-        let parents = sampled().fold(coarse.part(part.slot).own, |own, axis| {
-            let middle = size[axis] / 2;
-            own.along(axis, own.lo[axis].max(middle), own.hi[axis].min(middle + 1))
-        });
-        let numbers = LOOSE.map(|(looseness, _)| looseness);
-        Task {
-            sums: 3,
-            numbers,
-            ..task
         }
-        .on(parents)
-    })?;
-    let times: i64 = sampled().map(|axis| size[axis]).product();
-    let counts = LOOSE.into_iter().zip(machine.values()?);
-    let reached = counts.filter(|&(_, count)| count * times as f64 > few);
-    Ok(reached.map(|((_, steps), _)| steps).max().unwrap_or(0))
+    };
+    (0..levels.len()).map(of_level).collect()
 }
 
 /// The factors that damp the eigenvalues from `lowest` to 2 most evenly. They are in Leja's order,

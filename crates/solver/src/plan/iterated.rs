@@ -73,7 +73,12 @@ pub fn bytes(program: &Program, own: Region) -> u64 {
                 .map(|axis| padded[axis].div_ceil(10))
                 .product::<u64>();
         let (level, krylov) = (3 * nodes + matrix, if operator.is_star { 1 } else { 4 });
-        level + level / ((1 << axes) - 1) + krylov * nodes
+        // In a medium of grains, coarser levels have links to half of their neighbours.
+        let coarser = match operator.is_uniform {
+            [true, true] => level,
+            _ => (5 + 3_u64.pow(axes as u32) / 2) * nodes,
+        };
+        level + coarser / ((1 << axes) - 1) + krylov * nodes
     });
     4 * cells.sum::<u64>()
 }

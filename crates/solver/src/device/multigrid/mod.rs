@@ -1,5 +1,6 @@
 //! What a device does for a solve: [`Task`]s on arrays of f32, with the same bits on each.
 
+pub mod links;
 mod sum;
 mod task;
 

@@ -5,6 +5,8 @@
 use anyhow::{Context, Result};
 use gridloom_stencil::region::{Node, Region};
 
+use super::links::LINKS;
+
 /// The most sums that a task has.
 pub const SUMS: usize = 4;
 
@@ -72,12 +74,20 @@ pub struct Matrix {
     /// If not 0, a byte for each four columns, in which a GPU notes how many planes before them have
     /// the same rows. So it loads a medium that is made of a few materials only where that changes.
     pub repeats: u64,
+    /// In place of `weights`, on a level whose nodes have diagonal neighbours too: the weights of the
+    /// neighbours before a node, by their numbers. The matrix is symmetric, and its walls are mass.
+    pub links: [u64; LINKS],
 }
 
 impl Matrix {
     #[inline(always)]
     pub fn weight(&self, axis: usize, side: usize) -> Array {
         self.inverse.at(self.weights[axis][side])
+    }
+
+    #[inline(always)]
+    pub fn has_links(&self) -> bool {
+        self.links[LINKS - 1] != 0
     }
 
     #[inline(always)]
@@ -160,7 +170,8 @@ pub enum Kind {
     Isolate,
     /// Sets the mass and the weights of `coarse`, at nodes of the next level.
     Coarsen,
-    /// Sums the absolute weights between nodes, for each axis.
+    /// Sums the absolute weights between nodes, for each axis. Counts the nodes at which one of those
+    /// is less than `a` times their total.
     Strengths,
     /// Over live nodes, sums 1, the absolute mass and weights of walls, the mass below 0, and 1 halved
     /// as the row is.
@@ -169,6 +180,28 @@ pub enum Kind {
     /// A child's bond is its mass and the weakest weight on its best way, among the children, to the
     /// one with the largest diagonal. The looseness is the largest ratio of diagonal to bond.
     Looseness,
+    /// For a matrix with links, `out` is a step from `x`, or from 0 if there is none.
+    Relax,
+    /// As `Invert`, for a matrix with links.
+    InvertLinks,
+    /// `out` is 1 at the nodes whose colours along the axes are `a`, `b` and `c`, and else 0.
+    Colour,
+    /// `x` becomes the link to the neighbour of those colours.
+    Link,
+    /// `out = rhs - A x`. With no `rhs`, that is `a` times the sum of the row.
+    Defect,
+    /// At the nodes that are between along the bits of `axis`, `out` is the mean of the neighbours'
+    /// by their bonds, and of `a` by the anchor. At those that the next level keeps, it is their
+    /// `other`. It is added to any `x`.
+    ///
+    /// The *anchor* is the mass and the walls along those axes. Links do not tell these apart, so
+    /// beside no wall but one of another axis they have none.
+    Interpolate,
+    /// The transpose. At those nodes, `x` takes in the `x` of neighbours by their bonds to it, and is
+    /// divided by its anchor and bonds. At those that the next level keeps, the sum is their `out`.
+    Distribute,
+    /// As `Looseness`, at those nodes, for the ratio of the diagonal to the anchor and bonds.
+    Slack,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -194,7 +227,7 @@ pub struct Task {
 }
 
 impl Task {
-    const WORDS: usize = 65;
+    const WORDS: usize = 65 + 2 * LINKS;
 
     pub fn region(&self) -> Region {
         Region {

@@ -15,12 +15,12 @@ const NEGLIGIBLE: f32 = 1e-30;
 
 impl Piece<'_> {
     #[inline(always)]
-    fn faces(&self) -> impl Iterator<Item = (usize, usize)> + use<> {
+    pub(super) fn faces(&self) -> impl Iterator<Item = (usize, usize)> + use<> {
         self.axes.iter().flat_map(|&axis| [(axis, 0), (axis, 1)])
     }
 
     #[inline(always)]
-    fn walls(&self, axis: usize, side: usize) -> Range<usize> {
+    pub(super) fn walls(&self, axis: usize, side: usize) -> Range<usize> {
         match self.task.grid.is_periodic[axis] {
             0 => self.last(axis, side),
             _ => 0..0,
@@ -95,14 +95,18 @@ impl Piece<'_> {
         if !matrix.inverse.stores(self.node) {
             return;
         }
-        let [diagonals, totals] = &mut room.values;
+        let [diagonals, totals, _] = &mut room.values;
         diagonals[..self.length].copy_from_slice(self.mass());
         totals.fill(0.0);
-        for (axis, side) in self.faces() {
-            let weights = self.read::<f32>(matrix.weight(axis, side));
+        let mut add = |weights: &[f32]| {
             for ((diagonal, total), weight) in diagonals.iter_mut().zip(&mut *totals).zip(weights) {
                 (*diagonal, *total) = (*diagonal + weight, *total + weight.abs());
             }
+        };
+        if matrix.has_links() {
+            (self.neighbours()).for_each(|offset| add(self.links(offset).as_flattened()));
+        } else {
+            (self.faces()).for_each(|(axis, side)| add(self.read(matrix.weight(axis, side))));
         }
         let inverses = self.write::<f32>(matrix.inverse).iter_mut();
         for ((inverse, diagonal), &total) in inverses.zip(diagonals).zip(&*totals) {
@@ -225,6 +229,36 @@ impl Piece<'_> {
                 };
                 terms[at] = (between(&low, lower[at]) + between(&high, upper[at])).into();
             }
+        }
+        self.count_barriers(room);
+    }
+
+    #[inline(always)]
+    fn count_barriers(self, room: &mut Room) {
+        let [totals, weakest, _] = &mut room.values;
+        totals[..self.length].fill(0.0);
+        weakest[..self.length].fill(f32::MAX);
+        for (axis, side) in self.faces() {
+            let (walls, weights) = (
+                self.walls(axis, side),
+                self.read::<f32>(self.task.matrix.weight(axis, side)),
+            );
+            let between = if walls.start == 0 {
+                walls.end..self.length
+            } else {
+                0..walls.start
+            };
+            let rows = totals.iter_mut().zip(&mut *weakest).zip(weights);
+            for ((total, weakest), weight) in rows.take(between.end).skip(between.start) {
+                (*total, *weakest) = (*total + weight.abs(), weakest.min(weight.abs()));
+            }
+        }
+        let (share, counts) = (
+            self.task.numbers[0] as f32,
+            &mut room.terms[3][..self.length],
+        );
+        for ((count, &total), &weakest) in counts.iter_mut().zip(&*totals).zip(&*weakest) {
+            *count = f64::from(weakest < share * total);
         }
     }
 

@@ -1,6 +1,8 @@
 //! The tasks of a solve on a CPU: loops over pieces of rows, which the compiler vectorises.
 
 mod assembly;
+mod interpolation;
+mod links;
 mod looseness;
 mod piece;
 mod vectors;
@@ -104,12 +106,19 @@ fn perform<T: Real>(
                 (_, Kind::Shift) => piece.shift::<T>(),
                 (_, Kind::Total) => piece.total::<T>(room),
                 (_, Kind::Term | Kind::Mirror) => piece.term::<T>(room),
-                (_, Kind::Invert) => piece.invert(room),
+                (_, Kind::Invert | Kind::InvertLinks) => piece.invert(room),
                 (_, Kind::Isolate) => piece.isolate(),
                 (_, Kind::Coarsen) => piece.coarsen(),
                 (_, Kind::Strengths) => piece.strengths(room),
                 (_, Kind::Survey) => piece.survey(room),
                 (_, Kind::Looseness) => piece.looseness(room),
+                (_, Kind::Relax) => piece.relax(room),
+                (_, Kind::Colour) => piece.colour(),
+                (_, Kind::Link) => piece.link(),
+                (_, Kind::Defect) => piece.defect(room),
+                (_, Kind::Interpolate) => piece.interpolate(room),
+                (_, Kind::Distribute) => piece.distribute(room),
+                (_, Kind::Slack) => piece.slack(room),
             }
             for which in 0..piece.task.sums as usize {
                 sums[which].add(&room.terms[which][..piece.length]);

@@ -7,20 +7,22 @@ use crate::device::multigrid::{Array, Kind, SUMS, Task};
 
 /// The most nodes in a piece. It is even, so that no piece parts two children.
 pub const WIDTH: usize = 512;
-const LANES: usize = 8;
+pub const LANES: usize = 8;
 /// How many cells ahead a product asks for what its task will load.
 const AHEAD: isize = 512;
 
+pub type Vector = [f32; LANES];
+
 /// What a thread holds for the piece in hand.
 pub struct Room {
-    pub values: [[f32; WIDTH]; 2],
+    pub values: [[f32; WIDTH]; 3],
     pub terms: [[f64; WIDTH]; SUMS],
 }
 
 impl Room {
     pub fn new() -> Self {
         Self {
-            values: [[0.0; WIDTH]; 2],
+            values: [[0.0; WIDTH]; 3],
             terms: [[0.0; WIDTH]; SUMS],
         }
     }
@@ -67,6 +69,15 @@ impl<'a> Piece<'a> {
         unsafe { std::slice::from_raw_parts_mut(self.start(array), self.length) }
     }
 
+    /// Its cells in whole vectors, of an array that the task does not write.
+    #[inline(always)]
+    pub(super) fn vectors(&self, array: Array) -> &'a [Vector] {
+        // SAFETY: a vector starts within the piece, and every array has a margin that it may end in.
+        unsafe {
+            std::slice::from_raw_parts(self.start::<f32>(array).cast(), self.length.div_ceil(LANES))
+        }
+    }
+
     #[inline(always)]
     pub(super) fn at(self, node: Node, length: usize) -> Self {
         Self {
@@ -74,6 +85,12 @@ impl<'a> Piece<'a> {
             length,
             ..self
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn moved(self, offset: Node) -> Self {
+        let node = [0, 1, 2].map(|axis| self.node[axis] + offset[axis]);
+        Self { node, ..self }
     }
 
     /// The piece that is one node further to a `side`.
@@ -123,6 +140,7 @@ impl<'a> Piece<'a> {
     #[inline(always)]
     pub(super) fn product<'r>(&self, x: Array, room: &'r mut [f32; WIDTH]) -> &'r mut [f32] {
         match self.axes.len() {
+            _ if self.task.matrix.has_links() => self.product_of_links(x, room),
             1 => self.product_along([2], x, room),
             2 => self.product_along([0, 2], x, room),
             _ => self.product_along([0, 1, 2], x, room),

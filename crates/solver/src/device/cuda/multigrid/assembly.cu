@@ -48,6 +48,12 @@ DEVICE bool are_same(const Rows& a, const Rows& b) {
     return same;
 }
 
+// For a row whose weights have this `total` of absolute values.
+DEVICE float inverse_of(float diagonal, float total) {
+    const float own = fabs(diagonal), mean = 0.5f * (own + total), safe = own > mean ? own : mean;
+    return safe > NEGLIGIBLE ? (total > 0 ? 1.0f : -1.0f) / safe : 0;
+}
+
 DEVICE void invert(const Task& task, const Strip& strip, Sum*) {
     Rows rows, before = {};
     int repeats = -1;
@@ -60,8 +66,7 @@ DEVICE void invert(const Task& task, const Strip& strip, Sum*) {
         EACH(c) {
             float diagonal = rows.mass.v[c], total = 0;
             EACH_AXIS(axis) UNROLL for (int side = 0; side < 2; ++side) diagonal += rows.weights[axis][side].v[c], total += fabs(rows.weights[axis][side].v[c]);
-            const float own = fabs(diagonal), mean = 0.5f * (own + total), safe = own > mean ? own : mean;
-            rows.inverse.v[c] = safe > NEGLIGIBLE ? (total > 0 ? 1.0f : -1.0f) / safe : 0;
+            rows.inverse.v[c] = inverse_of(diagonal, total);
         }
         strip.put(task.matrix.inverse.cells() + at, rows.inverse);
     }
@@ -155,9 +160,16 @@ DEVICE void strengths(const Task& task, const Strip& strip, Sum* sums) {
     Rows rows;
     EACH_PLANE(node, strip) {
         rows.fetch<false>(task.matrix, node, repeats_at(task.matrix, node));
-        EACH_AXIS(axis) sums[axis].add(strip, [&](int c) {
-            const auto between = [&](int side) { return task.grid.is_wall(node.moved(2, c).at[axis], axis, side) ? 0 : fabs(rows.weights[axis][side].v[c]); };
-            return (double)(between(0) + between(1));
+        const auto is_wall = [&](int c, int axis, int side) { return task.grid.is_wall(node.moved(2, c).at[axis], axis, side); };
+        const auto between = [&](int c, int axis, int side) { return is_wall(c, axis, side) ? 0 : fabs(rows.weights[axis][side].v[c]); };
+        EACH_AXIS(axis) sums[axis].add(strip, [&](int c) { return (double)(between(c, axis, 0) + between(c, axis, 1)); });
+        sums[3].add(strip, [&](int c) {
+            float total = 0, weakest = FIRM;
+            EACH_AXIS(axis) UNROLL for (int side = 0; side < 2; ++side) {
+                const float weight = between(c, axis, side);
+                total += weight, weakest = weight < weakest && !is_wall(c, axis, side) ? weight : weakest;
+            }
+            return weakest < (float)task.numbers[0] * total ? 1.0 : 0.0;
         });
     }
 }

@@ -43,9 +43,17 @@ extern "C" __global__ void __launch_bounds__(THREADS) Mirror(ARGUMENTS) { BY_STR
 extern "C" __global__ void __launch_bounds__(THREADS) Invert(ARGUMENTS) { BY_STRIPS(invert, 0); }
 extern "C" __global__ void __launch_bounds__(THREADS) Isolate(ARGUMENTS) { BY_NODES(isolate); }
 extern "C" __global__ void __launch_bounds__(THREADS) Coarsen(ARGUMENTS) { BY_NODES(coarsen); }
-extern "C" __global__ void __launch_bounds__(THREADS) Strengths(ARGUMENTS) { BY_STRIPS(strengths, 3); }
+extern "C" __global__ void __launch_bounds__(THREADS) Strengths(ARGUMENTS) { BY_STRIPS(strengths, 4); }
 extern "C" __global__ void __launch_bounds__(THREADS) Survey(ARGUMENTS) { BY_STRIPS(survey, 4); }
 extern "C" __global__ void __launch_bounds__(THREADS) Looseness(ARGUMENTS) { BY_STRIPS(looseness, 3); }
+extern "C" __global__ void __launch_bounds__(THREADS) Relax(ARGUMENTS) { BY_NODES(relax); }
+extern "C" __global__ void __launch_bounds__(THREADS) InvertLinks(ARGUMENTS) { BY_NODES(invert_links); }
+extern "C" __global__ void __launch_bounds__(THREADS) Colour(ARGUMENTS) { BY_NODES(colour); }
+extern "C" __global__ void __launch_bounds__(THREADS) Link(ARGUMENTS) { BY_NODES(set_links); }
+extern "C" __global__ void __launch_bounds__(THREADS) Defect(ARGUMENTS) { BY_NODES(defect); }
+extern "C" __global__ void __launch_bounds__(THREADS) Interpolate(ARGUMENTS) { BY_NODES(interpolate); }
+extern "C" __global__ void __launch_bounds__(THREADS) Distribute(ARGUMENTS) { BY_NODES(distribute); }
+extern "C" __global__ void __launch_bounds__(THREADS) Slack(ARGUMENTS) { BY_STRIPS(slack, 3); }
 
 // One thread block runs the tasks in turn, with a barrier where a launch would end. So the coarse
 // levels of a cycle are one launch. Each task comes to shared memory while the one before it runs.
@@ -58,12 +66,19 @@ extern "C" __global__ void __launch_bounds__(LIST_THREADS) list(const word* task
         const bool fetches = threadIdx.x < WORDS && number + 1 < count;
         const word next = fetches ? tasks[(number + 1) * WORDS + threadIdx.x] : 0;
         const Task& task = *(const Task*)(both + number % 2 * WORDS);
-        if (task.kind == Kind::Copy) copy(task, {threadIdx.x, LIST_THREADS});
-        else if (task.kind == Kind::Wrap) wrap(task, {threadIdx.x, LIST_THREADS});
+        const Share share = {threadIdx.x, LIST_THREADS};
+        if (task.kind == Kind::Copy) copy(task, share);
+        else if (task.kind == Kind::Wrap) wrap(task, share);
+        else if (task.kind == Kind::Relax) relax(task, share);
+        else if (task.kind == Kind::Colour) colour(task, share);
+        else if (task.kind == Kind::Link) set_links(task, share);
+        else if (task.kind == Kind::Defect) defect(task, share);
+        else if (task.kind == Kind::Interpolate) interpolate(task, share);
+        else if (task.kind == Kind::Distribute) distribute(task, share);
         else {
             const int planes = stride(task, 0), rows = stride(task, 1), lo[3] = {0, 0, task.lo[2] / 4};
             const int hi[3] = {(task.hi[0] - task.lo[0] + planes - 1) >> (planes - 1), (task.hi[1] - task.lo[1] + rows - 1) >> (rows - 1), (task.hi[2] + 3) / 4};
-            Share{threadIdx.x, LIST_THREADS}.each_node(lo, hi, [&](Node place) {
+            share.each_node(lo, hi, [&](Node place) {
                 const Strip strip(task, {task.lo[0] + place.at[0] * planes, task.lo[1] + place.at[1] * rows, 4 * place.at[2]}, planes);
                 if (task.kind == Kind::Smooth) smooth(task, strip, nullptr);
                 else if (task.kind == Kind::Start) start(task, strip, nullptr);

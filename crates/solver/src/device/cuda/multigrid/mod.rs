@@ -66,17 +66,54 @@ fn nodes(task: &Task) -> usize {
             .filter(|axis| task.axis >> axis & 1 == 1)
             .map(|axis| cells / size[axis] as usize)
             .sum(),
+        Kind::Interpolate | Kind::Distribute => {
+            cells.div_ceil(1 << task.grid.coarsened().count_ones())
+        }
         _ => cells,
     }
+}
+
+/// Whether a task's threads share it node by node, and not in strips.
+fn is_by_nodes(kind: Kind) -> bool {
+    use Kind::*;
+    matches!(
+        kind,
+        Copy | Wrap
+            | Isolate
+            | Coarsen
+            | Relax
+            | InvertLinks
+            | Colour
+            | Link
+            | Defect
+            | Interpolate
+            | Distribute
+    )
+}
+
+/// Whether the kernel `list` can run it.
+fn is_listed(kind: Kind) -> bool {
+    use Kind::*;
+    matches!(
+        kind,
+        Copy | Wrap
+            | Start
+            | Smooth
+            | Prolong
+            | Restrict
+            | Relax
+            | Colour
+            | Link
+            | Defect
+            | Interpolate
+            | Distribute
+    )
 }
 
 /// `Tiles` of `kernels.cu`, and the thread blocks.
 fn cut(task: &Task, multiprocessors: i64) -> ([u64; 4], i64) {
     let divide = |count: i64, by: i64| (count + by - 1) / by;
-    if matches!(
-        task.kind,
-        Kind::Copy | Kind::Wrap | Kind::Isolate | Kind::Coarsen
-    ) {
+    if is_by_nodes(task.kind) {
         return (
             [0; 4],
             divide(nodes(task) as i64, THREADS).min(64 * multiprocessors),
@@ -146,9 +183,7 @@ impl Multigrid for Cuda {
     }
 
     unsafe fn run(&mut self, task: &Task) -> Result<()> {
-        use Kind::{Copy, Prolong, Restrict, Smooth, Start, Wrap};
-        let is_listed = matches!(task.kind, Copy | Wrap | Start | Smooth | Prolong | Restrict);
-        if is_listed && task.sums == 0 && nodes(task) <= SMALL {
+        if is_listed(task.kind) && task.sums == 0 && nodes(task) <= SMALL {
             self.tasks.as_mut().expect(NONE).waiting.push(*task);
             return Ok(());
         }

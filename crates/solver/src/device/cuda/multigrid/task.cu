@@ -21,6 +21,8 @@ struct Node {
         other.at[axis] += by;
         return other;
     }
+
+    DEVICE Node operator+(Node by) const { return {at[0] + by.at[0], at[1] + by.at[1], at[2] + by.at[2]}; }
 };
 
 struct Array {
@@ -46,7 +48,9 @@ struct Matrix {
     Array inverse;
     float *mass, *weights[3][2];
     unsigned char* repeats;
+    float* links[LINKS];
 
+    DEVICE bool has_links() const { return links[LINKS - 1]; }
     DEVICE bool is_symmetric() const { return weights[2][1] == weights[2][0] + 1; }
 };
 

@@ -1,0 +1,277 @@
+//! Interpolation that follows the matrix, and its transpose, rounding for rounding as in
+//! `interpolation.cu`. Each task works out whole stretches of a row, and keeps its own nodes.
+
+use std::array::from_fn;
+use std::ops::Range;
+
+use gridloom_stencil::region::Node;
+
+use super::assembly::positive;
+use super::piece::{LANES, Piece, Room, Vector};
+use crate::device::multigrid::Array;
+use crate::device::multigrid::links::{self, Axes, Offsets};
+
+/// The least bond through a face, as a share of the diagonal. So a node whose weights all run along
+/// other axes takes a plain mean.
+const LEAST_BOND: f32 = 1.0 / (1 << 24) as f32;
+
+#[inline(always)]
+fn least_bond(inverse: f32) -> f32 {
+    let share = LEAST_BOND / inverse.abs();
+    if inverse == 0.0 { 1.0 } else { share }
+}
+
+#[inline(always)]
+fn update(row: &mut [Vector], with: &[Vector], join: impl Fn(f32, f32) -> f32) {
+    for (own, other) in row.iter_mut().zip(with) {
+        *own = from_fn(|lane| join(own[lane], other[lane]));
+    }
+}
+
+#[inline(always)]
+fn clear(row: &mut [Vector], places: Range<usize>) {
+    if !places.is_empty() {
+        row.as_flattened_mut()[places].fill(0.0);
+    }
+}
+
+/// The axis and the side of an offset that is along one axis.
+#[inline(always)]
+fn face(offset: Node) -> Option<(usize, usize)> {
+    let mut axes = (0..3).filter(|&axis| offset[axis] != 0);
+    let axis = axes.next().filter(|_| axes.next().is_none())?;
+    Some((axis, usize::from(offset[axis] > 0)))
+}
+
+impl Piece<'_> {
+    /// From the first to the last of its nodes that are between along the task's axes and no others,
+    /// with the step from one to the next.
+    #[inline(always)]
+    fn chosen(self) -> Option<(Self, usize)> {
+        let shifts = self.task.grid.is_coarsened;
+        let differs =
+            |axis: usize| (self.node[axis] as i32 ^ self.task.axis >> axis) & shifts[axis];
+        let (skipped, step) = (differs(2) as usize, 1 << shifts[2]);
+        let further = self.length.checked_sub(skipped + 1)? / step * step;
+        let first = self.moved([0, 0, skipped as i64]).node;
+        (differs(0) + differs(1) == 0).then(|| (self.at(first, further + 1), step))
+    }
+
+    /// The neighbours along some `axes` that a node can have a bond with.
+    #[inline(always)]
+    fn bonded(&self, axes: Axes) -> Offsets {
+        match self.task.matrix.has_links() {
+            true => links::offsets(axes).neighbours(),
+            false => links::offsets(axes).faces(),
+        }
+    }
+
+    #[inline(always)]
+    fn rows<'r>(&self, room: &'r mut Room) -> [&'r mut [Vector]; 3] {
+        let (count, [a, b, c]) = (self.length.div_ceil(LANES), &mut room.values);
+        [a, b, c].map(
+            #[inline(always)]
+            |row| &mut row.as_chunks_mut().0[..count],
+        )
+    }
+
+    /// Those of nodes that are `between` along these axes, with the neighbour at an `offset`.
+    #[inline(always)]
+    fn bonds(&self, between: Axes, offset: Node, bonds: &mut [Vector]) {
+        let (matrix, face) = (&self.task.matrix, face(offset));
+        let (mut weights, mut count): ([&[Vector]; 9], usize) = ([&[]; 9], 0);
+        if let Some((axis, side)) = face.filter(|_| !matrix.has_links()) {
+            (weights[0], count) = (self.vectors(matrix.weight(axis, side)), 1);
+        } else {
+            for [plane, row, column] in links::offsets(self.all_axes() & !between) {
+                weights[count] =
+                    self.links([offset[0] + plane, offset[1] + row, offset[2] + column]);
+                count += 1;
+            }
+        }
+        for (at, (bond, inverse)) in bonds
+            .iter_mut()
+            .zip(self.vectors(matrix.inverse))
+            .enumerate()
+        {
+            let mut sum = [0.0; LANES];
+            for weights in &weights[..count] {
+                sum = from_fn(|lane| sum[lane] + weights[at][lane]);
+            }
+            let least: Vector = match face {
+                Some(_) => from_fn(|lane| least_bond(inverse[lane])),
+                None => [0.0; LANES],
+            };
+            *bond = from_fn(|lane| {
+                if sum[lane] > least[lane] {
+                    sum[lane]
+                } else {
+                    least[lane]
+                }
+            });
+        }
+        if let Some((axis, side)) = face {
+            clear(bonds, self.walls(axis, side));
+        }
+    }
+
+    /// What holds the nodes to 0.
+    #[inline(always)]
+    fn anchors(&self, anchors: &mut [Vector]) {
+        let (matrix, is_between) = (&self.task.matrix, |axis: usize| {
+            self.task.axis >> axis & 1 == 1
+        });
+        let masses = self.at(self.node, anchors.len() * LANES).mass();
+        for (anchor, mass) in anchors.iter_mut().zip(masses.as_chunks::<LANES>().0) {
+            *anchor = from_fn(|lane| positive(mass[lane]));
+        }
+        for &axis in self.axes {
+            if matrix.has_links() && !is_between(axis) {
+                clear(anchors, self.walls(axis, 0));
+                clear(anchors, self.walls(axis, 1));
+            }
+        }
+        let anchors = anchors.as_flattened_mut();
+        for axis in (0..3).filter(|&axis| is_between(axis)) {
+            for at in self.walls(axis, 1) {
+                anchors[at] = match matrix.has_links() {
+                    true => positive(masses[at]),
+                    false => anchors[at] + positive(self.read(matrix.weight(axis, 1))[at]),
+                };
+            }
+        }
+    }
+
+    /// The anchor and all bonds.
+    #[inline(always)]
+    fn totals(&self, totals: &mut [Vector], bonds: &mut [Vector]) {
+        self.anchors(totals);
+        for offset in self.bonded(self.task.axis) {
+            self.bonds(self.task.axis, offset, bonds);
+            update(totals, bonds, |total, bond| total + bond);
+        }
+    }
+
+    /// Adds its cells of an array times the `bonds`. Other threads write that array beyond them.
+    #[inline(always)]
+    fn add_bonded(&self, array: Array, bonds: &[Vector], sums: &mut [Vector]) {
+        let (whole, rest) = self.read::<f32>(array).as_chunks::<LANES>();
+        for ((sum, bond), cells) in sums.iter_mut().zip(bonds).zip(whole) {
+            *sum = from_fn(|lane| bond[lane].mul_add(cells[lane], sum[lane]));
+        }
+        if let Some((sum, bond)) = sums.iter_mut().zip(bonds).nth(whole.len()) {
+            let cells: Vector = from_fn(|lane| rest.get(lane).copied().unwrap_or(0.0));
+            *sum = from_fn(|lane| bond[lane].mul_add(cells[lane], sum[lane]));
+        }
+    }
+
+    /// Those of every `step`th node.
+    #[inline(always)]
+    fn parents(self, step: usize) -> Self {
+        let first = [0, 1, 2].map(|axis| self.node[axis] >> self.task.grid.is_coarsened[axis]);
+        self.at(first, self.length.div_ceil(step))
+    }
+
+    #[inline(always)]
+    pub fn interpolate(self, room: &mut Room) {
+        let Some((own, step)) = self.chosen() else {
+            return;
+        };
+        let (task, [values, totals, bonds]) = (self.task, own.rows(room));
+        if task.axis == 0 {
+            let parents = own.parents(step).read::<f32>(task.other);
+            let kept = values.as_flattened_mut().iter_mut().step_by(step);
+            kept.zip(parents)
+                .for_each(|(value, &parent)| *value = parent);
+        } else {
+            own.anchors(totals);
+            update(values, totals, |_, anchor| task.numbers[0] as f32 * anchor);
+            for offset in own.bonded(task.axis) {
+                own.bonds(task.axis, offset, bonds);
+                own.moved(offset).add_bonded(task.out, bonds, values);
+                update(totals, bonds, |total, bond| total + bond);
+            }
+            update(values, totals, |value, total| value / total);
+        }
+        let (values, out) = (values.as_flattened(), own.write::<f32>(task.out));
+        (0..own.length)
+            .step_by(step)
+            .for_each(|at| out[at] = values[at]);
+        if task.x.address != 0 {
+            let x = own.write::<f32>(task.x);
+            (0..own.length)
+                .step_by(step)
+                .for_each(|at| x[at] += values[at]);
+        }
+    }
+
+    #[inline(always)]
+    pub fn distribute(self, room: &mut Room) {
+        let Some((own, step)) = self.chosen() else {
+            return;
+        };
+        let (task, [values, totals, bonds]) = (self.task, own.rows(room));
+        values.as_flattened_mut()[..own.length].copy_from_slice(own.read(task.x));
+        for offset in own.bonded(task.grid.coarsened() & !task.axis) {
+            let (axes, other) = ((0..3).filter(|&axis| offset[axis] != 0), own.moved(offset));
+            let back = [-offset[0], -offset[1], -offset[2]];
+            other.bonds(task.axis | links::set_of(axes.clone()), back, bonds);
+            // No node is between the two ends of an axis of odd size.
+            for axis in axes.filter(|&axis| task.grid.size[axis] % 2 == 1) {
+                clear(bonds, own.last(axis, usize::from(offset[axis] > 0)));
+            }
+            other.add_bonded(task.x, bonds, values);
+        }
+        if task.axis == 0 {
+            let parents = own.parents(step).write::<f32>(task.out);
+            let kept = values.as_flattened().iter().step_by(step);
+            (parents.iter_mut().zip(kept)).for_each(|(parent, &value)| *parent = value);
+            return;
+        }
+        own.totals(totals, bonds);
+        update(values, totals, |value, total| value / total);
+        let (values, x) = (values.as_flattened(), own.write::<f32>(task.x));
+        (0..own.length)
+            .step_by(step)
+            .for_each(|at| x[at] = values[at]);
+    }
+
+    #[inline(always)]
+    pub fn defect(self, room: &mut Room) {
+        let (task, out) = (self.task, self.write::<f32>(self.task.out));
+        if task.rhs.address != 0 {
+            out.copy_from_slice(self.read(task.rhs));
+        } else {
+            out.copy_from_slice(self.mass());
+            for (axis, side) in self.faces().filter(|_| !task.matrix.has_links()) {
+                let weights = self.read::<f32>(task.matrix.weight(axis, side));
+                self.walls(axis, side).for_each(|at| out[at] += weights[at]);
+            }
+            out.iter_mut()
+                .for_each(|out| *out *= task.numbers[0] as f32);
+        }
+        let product = self.product(task.x, &mut room.values[0]);
+        (out.iter_mut().zip(product)).for_each(|(out, product)| *out -= *product);
+    }
+
+    #[inline(always)]
+    pub fn slack(self, room: &mut Room) {
+        (room.terms.iter_mut()).for_each(|terms| terms[..self.length].fill(0.0));
+        let Some((own, step)) = self.chosen() else {
+            return;
+        };
+        let [totals, bonds, _] = own.rows(room);
+        own.totals(totals, bonds);
+        let totals = &room.values[0];
+        let inverses = own.read::<f32>(self.task.matrix.inverse);
+        for at in (0..own.length)
+            .step_by(step)
+            .filter(|&at| inverses[at] > 0.0)
+        {
+            let tightness = f64::from(totals[at] * inverses[at]);
+            for (terms, limit) in room.terms.iter_mut().zip(self.task.numbers) {
+                terms[at] = f64::from(tightness * limit < 1.0);
+            }
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! The tasks that make and use a matrix with links, rounding for rounding as in `links.cu`.
+
+use std::array::from_fn;
+
+use gridloom_stencil::region::Node;
+
+use super::piece::{LANES, Piece, Room, Vector, WIDTH};
+use crate::device::multigrid::Array;
+use crate::device::multigrid::links::{self, Axes, LINKS, Offsets};
+
+impl<'a> Piece<'a> {
+    #[inline(always)]
+    pub(super) fn all_axes(&self) -> Axes {
+        links::set_of(self.axes.iter().copied())
+    }
+
+    #[inline(always)]
+    pub(super) fn neighbours(&self) -> Offsets {
+        links::offsets(self.all_axes()).neighbours()
+    }
+
+    #[inline(always)]
+    pub(super) fn links(&self, offset: Node) -> &'a [Vector] {
+        let (matrix, number) = (&self.task.matrix, links::number(offset));
+        let (keeper, number) = match number < LINKS {
+            true => (*self, number),
+            false => (self.moved(offset), 2 * LINKS - number),
+        };
+        keeper.vectors(matrix.inverse.at(matrix.links[number]))
+    }
+
+    #[inline(always)]
+    pub(super) fn product_of_links(&self, x: Array, room: &mut [f32; WIDTH]) {
+        let (matrix, own, products) = (
+            &self.task.matrix,
+            self.vectors(x),
+            room.as_chunks_mut::<LANES>().0,
+        );
+        let masses = self.vectors(matrix.inverse.at(matrix.mass));
+        for ((product, mass), own) in products.iter_mut().zip(masses).zip(own) {
+            *product = from_fn(|lane| mass[lane] * own[lane]);
+        }
+        for offset in self.neighbours() {
+            let terms = (self.links(offset).iter().zip(own)).zip(self.moved(offset).vectors(x));
+            for (product, ((link, own), other)) in products.iter_mut().zip(terms) {
+                *product =
+                    from_fn(|lane| link[lane].mul_add(own[lane] - other[lane], product[lane]));
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn relax(self, room: &mut Room) {
+        if self.task.x.address != 0 {
+            return self.smooth(room);
+        }
+        let (task, factor) = (self.task, self.task.numbers[0] as f32);
+        let terms = (self.read::<f32>(task.matrix.inverse).iter()).zip(self.read::<f32>(task.rhs));
+        for (out, (inverse, rhs)) in self.write::<f32>(task.out).iter_mut().zip(terms) {
+            *out = (factor * inverse.abs()) * rhs;
+        }
+    }
+
+    /// Whether the task's numbers are the colour of the node at an `offset` from each.
+    #[inline(always)]
+    fn has_colour(&self, offset: Node) -> impl Iterator<Item = bool> {
+        let (task, first) = (self.task, self.moved(offset).node);
+        let has = move |axis: usize, index: i64| {
+            let linked = task.grid.linked(axis, index);
+            linked.is_some_and(|index| task.grid.colour(axis, index) as f64 == task.numbers[axis])
+        };
+        let row_has = has(0, first[0]) && has(1, first[1]);
+        let length = if row_has { self.length as i64 } else { 0 };
+        (first[2]..first[2] + length).map(move |column| has(2, column))
+    }
+
+    #[inline(always)]
+    pub fn colour(self) {
+        let out = self.write::<f32>(self.task.out);
+        out.fill(0.0);
+        (out.iter_mut().zip(self.has_colour([0; 3]))).for_each(|(out, has)| *out = has.into());
+    }
+
+    #[inline(always)]
+    pub fn link(self) {
+        let (matrix, x) = (&self.task.matrix, self.read::<f32>(self.task.x));
+        for offset in self.neighbours() {
+            let Some(&address) = matrix.links.get(links::number(offset)) else {
+                break;
+            };
+            let links = self.write::<f32>(matrix.inverse.at(address));
+            for ((link, &x), has) in links.iter_mut().zip(x).zip(self.has_colour(offset)) {
+                *link = if has { x } else { *link };
+            }
+        }
+    }
+}

@@ -1,0 +1,82 @@
+// The tasks that make and use a matrix with links, rounding for rounding as in `links.rs`.
+
+constexpr int ALL_AXES = 4 | has(1) << 1 | has(0);
+
+DEVICE int number_of(Node offset) { return 9 * offset.at[0] + 3 * offset.at[1] + offset.at[2] + LINKS; }
+
+// Visits the offsets of at most one node along the bits of `axes`, in the order of their numbers.
+template <class Visit> DEVICE void each_offset(int axes, Visit visit) {
+    const int reach[3] = {has(0) && axes & 1, has(1) && axes & 2, axes >> 2};
+    for (int plane = -reach[0]; plane <= reach[0]; ++plane)
+        for (int row = -reach[1]; row <= reach[1]; ++row)
+            for (int column = -reach[2]; column <= reach[2]; ++column) visit(Node{plane, row, column});
+}
+
+// The same for all axes and without 0, with constants for offsets.
+template <class Visit> DEVICE void each_neighbour(Visit visit) {
+    UNROLL for (int number = 0; number <= 2 * LINKS; ++number) {
+        const Node offset = {number / 9 - 1, number / 3 % 3 - 1, number % 3 - 1};
+        if (number != LINKS && (has(0) || !offset.at[0]) && (has(1) || !offset.at[1])) visit(offset);
+    }
+}
+
+DEVICE float& cell(const Array& array, Node node) { return array.cells()[array.plain(node)]; }
+
+DEVICE float link_at(const Matrix& matrix, Node node, Node offset) {
+    const int number = number_of(offset);
+    const long long at = matrix.inverse.plain(node);
+    return number < LINKS ? matrix.links[number][at] : matrix.links[2 * LINKS - number][at + matrix.inverse.plain(offset)];
+}
+
+DEVICE float product_of_links(const Task& task, Node node) {
+    const float* x = &cell(task.x, node);
+    float product = task.matrix.mass[task.matrix.inverse.plain(node)] * *x;
+    each_neighbour([&](Node offset) { product = fma(link_at(task.matrix, node, offset), *x - x[task.x.plain(offset)], product); });
+    return product;
+}
+
+DEVICE void relax(const Task& task, Share share) {
+    const float factor = task.numbers[0];
+    share.each_node(task.lo, task.hi, [&](Node node) {
+        const float inverse = cell(task.matrix.inverse, node), rhs = cell(task.rhs, node);
+        if (!task.x.address) cell(task.out, node) = factor * fabs(inverse) * rhs;
+        else cell(task.out, node) = inverse > 0 ? fma(factor * inverse, rhs - product_of_links(task, node), cell(task.x, node)) : fabs(inverse) * rhs;
+    });
+}
+
+DEVICE void invert_links(const Task& task, Share share) {
+    share.each_node(task.lo, task.hi, [&](Node node) {
+        float diagonal = task.matrix.mass[task.matrix.inverse.plain(node)], total = 0;
+        each_neighbour([&](Node offset) {
+            const float link = link_at(task.matrix, node, offset);
+            diagonal += link, total += fabs(link);
+        });
+        cell(task.matrix.inverse, node) = inverse_of(diagonal, total);
+    });
+}
+
+// Whether a link can lead to `index`, and the task's number for the axis is its colour.
+DEVICE bool has_colour(const Task& task, int axis, int index) {
+    const int size = task.grid.size[axis], in_fours = 4 * (size % 3) * task.grid.is_periodic[axis];
+    if (task.grid.is_periodic[axis] && size > 2) index = index < 0 ? size - 1 : index == size ? 0 : index;
+    const int colour = index >= in_fours ? (index - in_fours) % 3 : size == 5 ? index : index % 4;
+    return index >= 0 && index < size && colour == (int)task.numbers[axis];
+}
+
+DEVICE void colour(const Task& task, Share share) {
+    share.each_node(task.lo, task.hi, [&](Node node) {
+        cell(task.out, node) = has_colour(task, 0, node.at[0]) && has_colour(task, 1, node.at[1]) && has_colour(task, 2, node.at[2]);
+    });
+}
+
+DEVICE void set_links(const Task& task, Share share) {
+    share.each_node(task.lo, task.hi, [&](Node node) {
+        Node offset = {};
+        EACH_AXIS(axis) {
+            offset.at[axis] = -1;
+            while (!has_colour(task, axis, node.at[axis] + offset.at[axis]))
+                if (++offset.at[axis] > 1) return;
+        }
+        if (number_of(offset) < LINKS) task.matrix.links[number_of(offset)][task.matrix.inverse.plain(node)] = cell(task.x, node);
+    });
+}

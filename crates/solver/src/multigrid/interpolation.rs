@@ -1,0 +1,123 @@
+//! Interpolation that follows the matrix, after Dendy's black box multigrid (J. Comput. Phys. 48, 1982).
+//!
+//! The next level keeps the nodes of even index. Any other node is *between* along some axes, and takes
+//! a mean of its neighbours along those, which are between along fewer. A neighbour's share is its
+//! *bond*: the weights towards it, summed across the other axes. So a node in a grain of metal follows
+//! that grain, whichever parent is nearer.
+//!
+//! The shares are worked out each time that they are used, since they would take more memory than
+//! the next level's matrix.
+
+use anyhow::Result;
+use gridloom_stencil::region::Region;
+
+use super::level::{CYCLE, Level, Name};
+use super::machine::Machine;
+use crate::device::multigrid::links::Axes;
+use crate::device::multigrid::{Array, Kind, Task};
+
+/// A level, and the next one.
+#[derive(Clone, Copy)]
+pub struct Interpolation<'a> {
+    pub fine: &'a Level,
+    pub coarse: &'a Level,
+}
+
+/// The sets of so many of the axes that a level coarsens.
+pub fn sets(level: &Level, count: u32) -> impl Iterator<Item = Axes> {
+    let all = level.shape.grid.coarsened();
+    (0..8).filter(move |&set: &Axes| set & !all == 0 && set.count_ones() == count)
+}
+
+impl Interpolation<'_> {
+    fn axes(&self) -> u32 {
+        self.fine.shape.grid.coarsened().count_ones()
+    }
+
+    /// Interpolates the coarse result into `out`, and adds that to any `sum`. Masses and walls are
+    /// taken to have the value `held`.
+    pub fn up(&self, machine: &mut Machine, out: Name, sum: Option<Name>, held: f64) -> Result<()> {
+        for count in 0..=self.axes() {
+            if count > 0 {
+                self.fine.exchange(machine, out, self.fine.reach())?;
+            }
+            for axis in sets(self.fine, count) {
+                self.fine
+                    .each(machine, Kind::Interpolate, |part, task| Task {
+                        axis,
+                        numbers: [held, 0.0, 0.0],
+                        x: sum.map_or(Array::default(), |sum| part.array(sum)),
+                        other: self.coarse.part(part.slot).array(CYCLE[1]),
+                        out: part.array(out),
+                        ..task
+                    })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Hands the residual of `x` down to the coarse array `out`, by way of `spare`. With no `rhs`,
+    /// the right side is that which the constant `held` meets.
+    pub fn down(
+        &self,
+        machine: &mut Machine,
+        [x, spare, out]: [Name; 3],
+        rhs: Option<Name>,
+        held: f64,
+    ) -> Result<()> {
+        self.fine.exchange(machine, x, self.fine.reach())?;
+        self.fine.each(machine, Kind::Defect, |part, task| Task {
+            numbers: [held, 0.0, 0.0],
+            x: part.array(x),
+            rhs: rhs.map_or(Array::default(), |rhs| part.array(rhs)),
+            out: part.array(spare),
+            ..task
+        })?;
+        for count in (0..=self.axes()).rev() {
+            for axis in sets(self.fine, count) {
+                self.fine
+                    .each(machine, Kind::Distribute, |part, task| Task {
+                        axis,
+                        x: part.array(spare),
+                        out: self.coarse.part(part.slot).array(out),
+                        ..task
+                    })?;
+            }
+            if count > 0 {
+                self.fine.exchange(machine, spare, self.fine.reach())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Sets the coarse matrix to Galerkin's product, by sending vectors up, through the fine matrix
+    /// and down again. A vector of ones at the nodes of one colour gives each node's link to its
+    /// neighbour of that colour.
+    ///
+    /// A vector of ones everywhere would give the masses, but lose them in the roundings of large
+    /// weights. So what goes up is how far that vector falls short of 1.
+    pub fn set_coarse_matrix(&self, machine: &mut Machine) -> Result<()> {
+        let [links, x, spare] = CYCLE;
+        let probe = |machine: &mut Machine, numbers: [f64; 3], held: f64, out: Name| {
+            self.coarse.each(machine, Kind::Colour, |part, task| Task {
+                numbers,
+                out: part.array(x),
+                ..task
+            })?;
+            self.up(machine, x, None, held)?;
+            self.down(machine, [x, spare, out], None, held)
+        };
+        let colours = [0, 1, 2].map(|axis| self.coarse.shape.grid.colours(axis));
+        for colour in Region::of_size(colours).nodes() {
+            let numbers = colour.map(|colour| colour as f64);
+            probe(machine, numbers, 0.0, links)?;
+            self.coarse.each(machine, Kind::Link, |part, task| Task {
+                numbers,
+                x: part.array(links),
+                ..task
+            })?;
+        }
+        let no_colour = [-1.0; 3];
+        probe(machine, no_colour, 1.0, Name::Mass)
+    }
+}

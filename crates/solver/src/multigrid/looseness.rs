@@ -1,0 +1,77 @@
+//! How well the next level can stand for a level.
+//!
+//! Where the children of a parent hang together only loosely, as two grains of metal in clay do, an
+//! error that differs between them costs little energy, and no one value can show it. Interpolation
+//! can, unless a grain has no node on the next level. Such errors are left to the smoother.
+
+use anyhow::Result;
+
+use super::interpolation::sets;
+use super::level::Level;
+use super::machine::Machine;
+use crate::device::multigrid::{Kind, Task};
+
+/// The looseness at which each degree begins. A uniform medium has up to 12.
+const DEGREES: [f64; 3] = [40.0, 160.0, 640.0];
+/// On the finest level, so many loose places are left to conjugate gradients, which is cheaper.
+const FEW: f64 = 4.0;
+
+/// The highest of those that more than a few places have.
+pub type Degree = Option<usize>;
+
+fn counting(task: Task) -> Task {
+    Task {
+        sums: 3,
+        numbers: DEGREES,
+        ..task
+    }
+}
+
+/// From what the tasks have counted on a level, where each count stands for so many `places`.
+fn degree(machine: &mut Machine, levels: &[Level], number: usize, places: i64) -> Result<Degree> {
+    let share = levels[number].shape.nodes() as f64 / levels[0].shape.nodes() as f64;
+    let [counts @ .., _] = machine.values()?;
+    Ok((counts.iter()).rposition(|&count| count * places as f64 > FEW * share))
+}
+
+fn is_judged(level: &Level) -> bool {
+    level.shape.nodes() > 8 && level.shape.grid.coarsened() != 0
+}
+
+/// That of the parents, if the next level joins pairs. Collective.
+pub fn of_pairs(machine: &mut Machine, levels: &[Level], number: usize) -> Result<Degree> {
+    let (fine, coarse) = (&levels[number], &levels[number + 1]);
+    if !is_judged(fine) {
+        return Ok(None);
+    }
+    let size = coarse.shape.grid.size.map(i64::from);
+    // The middle plane of a uniform matrix stands for all, and likewise the middle row.
+    let sampled = || (0..2).filter(|&axis| fine.is_shared()[axis]);
+    fine.each(machine, Kind::Looseness, |part, task| {
+        let parents = sampled().fold(coarse.part(part.slot).own, |own, axis| {
+            let middle = size[axis] / 2;
+            own.along(axis, own.lo[axis].max(middle), own.hi[axis].min(middle + 1))
+        });
+        counting(task).on(parents)
+    })?;
+    degree(
+        machine,
+        levels,
+        number,
+        sampled().map(|axis| size[axis]).product(),
+    )
+}
+
+/// That of the nodes between, if the level interpolates from the next. Collective.
+pub fn of_interpolation(machine: &mut Machine, levels: &[Level], number: usize) -> Result<Degree> {
+    let level = &levels[number];
+    if !is_judged(level) {
+        return Ok(None);
+    }
+    for axis in (1..=3).flat_map(|count| sets(level, count)) {
+        level.each(machine, Kind::Slack, |_, task| {
+            counting(Task { axis, ..task })
+        })?;
+    }
+    degree(machine, levels, number, 1)
+}
