@@ -143,12 +143,13 @@ impl Preview {
         let layout = (self.plan).layout(Region::of_size(self.plan.domain.partition.largest()));
         let reducers =
             sweeps::reducers(&self.plan.program, &layout).map(|reducers| reducers.source);
+        let solves = multigrid::Set::ALL.map(|set| multigrid::source(&self.plan.program, set));
         for source in self
             .cuda_sources()?
             .iter()
             .chain([&helpers])
             .chain(&reducers)
-            .chain(&multigrid::source(&self.plan.program))
+            .chain(solves.iter().flatten())
         {
             compiler.compile(source)?;
         }

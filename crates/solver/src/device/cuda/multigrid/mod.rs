@@ -13,8 +13,8 @@ use gridloom_stencil::program::Program;
 use super::driver::{Allocation, Function};
 use super::{Cuda, Toolchain};
 use crate::device::multigrid::{Array, Cells, Kind, Multigrid, SUMS, Sum, Task};
-pub use source::source;
-use source::{KINDS, LIST_THREADS, THREADS};
+use source::{LIST_THREADS, THREADS};
+pub use source::{Set, source};
 
 /// Up to so many nodes, one thread block is done with a task before another launch would be.
 const SMALL: usize = 4096;
@@ -23,15 +23,34 @@ const SMALL: usize = 4096;
 const MOST_PLANES: i64 = 16;
 const TILES_EACH: i64 = 32;
 
-pub struct Tasks {
-    /// In the order of the kinds.
-    kernels: Vec<Function>,
+/// Those of one [`Set`].
+struct Kernels {
+    each: Vec<(Kind, Function)>,
     list: Function,
     collect: Function,
+}
+
+impl Kernels {
+    fn new(toolchain: &Toolchain, source: &str, set: Set) -> Result<Self> {
+        let module = toolchain.build(source)?;
+        let function = |&kind: &Kind| Ok((kind, module.function(&format!("{kind:?}"), 0)?));
+        Ok(Self {
+            each: set.kinds().iter().map(function).collect::<Result<_>>()?,
+            list: module.function("list", 2 * size_of::<Task>())?,
+            collect: module.function("collect", 0)?,
+        })
+    }
+}
+
+pub struct Tasks {
+    plain: Kernels,
+    /// Built for the first task that needs them.
+    linked: Option<Kernels>,
     tallies: Allocation,
     results: Allocation,
-    /// Small tasks that are not launched yet.
+    /// Small tasks that are not launched yet, and the set whose `list` can run them.
     waiting: Vec<Task>,
+    waiting_set: Set,
     /// The runs of those that the GPU has. Every cycle has the same.
     lists: HashMap<Vec<u64>, Allocation>,
 }
@@ -39,22 +58,30 @@ pub struct Tasks {
 impl Tasks {
     /// None if the program solves nothing.
     pub fn new(toolchain: &Toolchain, program: &Program) -> Result<Option<Self>> {
-        let Some(source) = source(program) else {
+        let Some(source) = source(program, Set::Plain) else {
             return Ok(None);
         };
-        let module = toolchain.build(&source)?;
-        let kernels = KINDS
-            .iter()
-            .map(|kind| module.function(&format!("{kind:?}"), 0));
         Ok(Some(Self {
-            kernels: kernels.collect::<Result<_>>()?,
-            list: module.function("list", 2 * size_of::<Task>())?,
-            collect: module.function("collect", 0)?,
+            plain: Kernels::new(toolchain, &source, Set::Plain)?,
+            linked: None,
             tallies: toolchain.gpu.allocate(size_of::<[SolveTally; SUMS]>())?,
             results: toolchain.gpu.allocate(size_of::<[SolveSum; SUMS]>())?,
             waiting: vec![],
+            waiting_set: Set::Plain,
             lists: HashMap::new(),
         }))
+    }
+
+    fn kernels(&self, set: Set) -> &Kernels {
+        match set {
+            Set::Plain => &self.plain,
+            Set::Linked => (self.linked.as_ref()).expect("they are built before a task is taken"),
+        }
+    }
+
+    fn kernel(&self, kind: Kind) -> &Function {
+        let found = (self.kernels(Set::of(kind)).each.iter()).find(|own| own.0 == kind);
+        &found.expect("each kind is in a set").1
     }
 }
 
@@ -75,42 +102,28 @@ fn nodes(task: &Task) -> usize {
 
 /// Whether a task's threads share it node by node, and not in strips.
 fn is_by_nodes(kind: Kind) -> bool {
-    use Kind::*;
-    matches!(
-        kind,
-        Copy | Wrap
-            | Isolate
-            | Coarsen
-            | Relax
-            | InvertLinks
-            | Colour
-            | Link
-            | Defect
-            | Interpolate
-            | Distribute
-    )
+    match Set::of(kind) {
+        Set::Plain => matches!(
+            kind,
+            Kind::Copy | Kind::Wrap | Kind::Isolate | Kind::Coarsen
+        ),
+        Set::Linked => kind != Kind::Slack,
+    }
 }
 
-/// Whether the kernel `list` can run it.
-fn is_listed(kind: Kind) -> bool {
+/// Whether it is left to the kernel `list`.
+fn is_listed(task: &Task) -> bool {
     use Kind::*;
-    matches!(
-        kind,
-        Copy | Wrap
-            | Start
-            | Smooth
-            | Prolong
-            | Restrict
-            | Relax
-            | Colour
-            | Link
-            | Defect
-            | Interpolate
-            | Distribute
-    )
+    let most = match task.kind {
+        Copy | Wrap | Start | Smooth | Prolong | Restrict => SMALL,
+        // A thread has one node of these at a time, and more to load for it.
+        Relax | Colour | Link | Defect | Interpolate | Distribute => SMALL / 8,
+        _ => return false,
+    };
+    task.sums == 0 && nodes(task) <= most
 }
 
-/// `Tiles` of `kernels.cu`, and the thread blocks.
+/// `Tiles` of `launch.cu`, and the thread blocks.
 fn cut(task: &Task, multiprocessors: i64) -> ([u64; 4], i64) {
     let divide = |count: i64, by: i64| (count + by - 1) / by;
     if is_by_nodes(task.kind) {
@@ -148,7 +161,7 @@ impl Cuda {
         self.streams.join()?;
         let (tasks, arguments) = (self.tasks.as_ref().expect(NONE), &mut self.arguments);
         let (tiles, blocks) = cut(task, self.toolchain.card.multiprocessors);
-        let kernel = &tasks.kernels[task.kind as usize];
+        let kernel = tasks.kernel(task.kind);
         arguments.clear();
         arguments.push_table(task.words().into_iter());
         arguments.push(tiles);
@@ -183,7 +196,17 @@ impl Multigrid for Cuda {
     }
 
     unsafe fn run(&mut self, task: &Task) -> Result<()> {
-        if is_listed(task.kind) && task.sums == 0 && nodes(task) <= SMALL {
+        let (tasks, set) = (self.tasks.as_mut().expect(NONE), Set::of(task.kind));
+        if set == Set::Linked && tasks.linked.is_none() {
+            let source = source(&self.block.program, set).expect(NONE);
+            tasks.linked = Some(Kernels::new(&self.toolchain, &source, set)?);
+        }
+        if is_listed(task) {
+            // Both lists take copies.
+            if set != tasks.waiting_set && !matches!(task.kind, Kind::Copy | Kind::Wrap) {
+                self.flush()?;
+                self.tasks.as_mut().expect(NONE).waiting_set = set;
+            }
             self.tasks.as_mut().expect(NONE).waiting.push(*task);
             return Ok(());
         }
@@ -216,7 +239,7 @@ impl Multigrid for Cuda {
         // SAFETY: likewise, and the list waits for the GPU before it is freed.
         unsafe {
             stream.launch(
-                &tasks.list,
+                &tasks.kernels(tasks.waiting_set).list,
                 [1, 1],
                 [LIST_THREADS, 1],
                 &[address, count],
@@ -230,7 +253,15 @@ impl Multigrid for Cuda {
         let (tasks, stream) = (self.tasks.as_ref().expect(NONE), &self.streams.interior);
         let arguments = [tasks.tallies.address, tasks.results.address];
         // SAFETY: it takes those two, and has a thread for each bin.
-        unsafe { stream.launch(&tasks.collect, [SUMS as i64, 1], [64, 1], &arguments, &[]) }?;
+        unsafe {
+            stream.launch(
+                &tasks.plain.collect,
+                [SUMS as i64, 1],
+                [64, 1],
+                &arguments,
+                &[],
+            )
+        }?;
         let mut results = [SolveSum::zeroed(); SUMS];
         stream.download(cast_slice_mut(&mut results), &tasks.results)?;
         Ok(results.map(|SolveSum { low, high, top }| Sum {

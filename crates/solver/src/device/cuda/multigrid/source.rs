@@ -10,68 +10,79 @@ use crate::device::multigrid::{Kind, SUMS, Task};
 pub const THREADS: i64 = 128;
 pub const LIST_THREADS: i64 = 256;
 
-/// Each has a kernel of its name.
-pub const KINDS: [Kind; 29] = {
-    use Kind::*;
-    [
-        Copy,
-        Wrap,
-        Start,
-        Smooth,
-        Prolong,
-        Restrict,
-        Direct,
-        Advance,
-        Residual,
-        Combine,
-        Correct,
-        Shift,
-        Total,
-        Term,
-        Mirror,
-        Invert,
-        Isolate,
-        Coarsen,
-        Strengths,
-        Survey,
-        Looseness,
-        Relax,
-        InvertLinks,
-        Colour,
-        Link,
-        Defect,
-        Interpolate,
-        Distribute,
-        Slack,
-    ]
-};
+/// The kernels are in two modules, since few solves need the second, and it takes as long to compile.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Set {
+    Plain,
+    Linked,
+}
+
+impl Set {
+    pub const ALL: [Self; 2] = [Self::Plain, Self::Linked];
+
+    pub fn of(kind: Kind) -> Self {
+        match Self::Linked.kinds().contains(&kind) {
+            true => Self::Linked,
+            false => Self::Plain,
+        }
+    }
+
+    /// Each has a kernel of its name.
+    pub fn kinds(self) -> &'static [Kind] {
+        use Kind::*;
+        match self {
+            Self::Plain => &[
+                Copy, Wrap, Start, Smooth, Prolong, Restrict, Direct, Advance, Residual, Combine,
+                Correct, Shift, Total, Term, Mirror, Invert, Isolate, Coarsen, Strengths, Survey,
+                Looseness,
+            ],
+            Self::Linked => &[
+                Relax,
+                InvertLinks,
+                Colour,
+                Link,
+                Defect,
+                Interpolate,
+                Distribute,
+                Slack,
+            ],
+        }
+    }
+}
 
 /// None if the program solves nothing.
-pub fn source(program: &Program) -> Option<String> {
+pub fn source(program: &Program, set: Set) -> Option<String> {
     let real = match program.precision {
         Precision::F32 => "float",
         Precision::F64 => "double",
     };
-    let kinds = KINDS.map(|kind| format!("{kind:?} = {}", kind as i32));
+    let kinds = (Set::ALL.into_iter().flat_map(Set::kinds))
+        .map(|&kind| format!("{kind:?} = {}", kind as i32));
     let head = format!(
         "typedef {real} real;\n\
          constexpr int DIMENSIONS = {}, THREADS = {THREADS}, LIST_THREADS = {LIST_THREADS}, TASK_BYTES = {}, SUMS = {SUMS}, LINKS = {LINKS};\n\
          enum class Kind {{ {} }};\n",
         program.dimensions,
         size_of::<Task>(),
-        kinds.join(", ")
+        Vec::from_iter(kinds).join(", ")
     );
     let parts = [
-        &head,
+        head.as_str(),
         &solve_definitions(),
         include_str!("task.cu"),
         include_str!("sum.cu"),
         include_str!("stencil.cu"),
         include_str!("vectors.cu"),
         include_str!("assembly.cu"),
-        include_str!("links.cu"),
-        include_str!("interpolation.cu"),
-        include_str!("kernels.cu"),
+        include_str!("launch.cu"),
+        match set {
+            Set::Plain => include_str!("kernels.cu"),
+            Set::Linked => concat!(
+                include_str!("links.cu"),
+                include_str!("interpolation.cu"),
+                include_str!("linked_kernels.cu"),
+            ),
+        },
     ];
     (!program.update.steering.solves.is_empty()).then(|| parts.join("\n"))
 }
