@@ -165,9 +165,10 @@ impl Hierarchy {
             }
             let first =
                 (self.levels).partition_point(|level| level.shape.depth < shape.depth.max(1));
-            for number in first - 1..count - 1 {
-                self.derive(machine, number + 1, Form::LINKED)?;
-                degrees[number] = looseness::of_interpolation(machine, &self.levels, number)?;
+            for coarse in first..count {
+                self.derive(machine, coarse, Form::LINKED)?;
+                degrees[coarse - 1] =
+                    looseness::of_interpolation(machine, &self.levels, coarse - 1)?;
             }
             break;
         }
