@@ -49,7 +49,7 @@ struct Thread {
 
     // Which of the pass's steps one of the kernel's is. Negative if it is idle.
     DEVICE int in_pass(int step) const { return STEPS > 1 ? step - (int)args.idle_steps : step; }
-    DEVICE bool is_idle(int step) const { return step < (int)args.idle_steps; }
+    DEVICE bool is_idle(int step) const { return in_pass(step) < 0; }
 
     template <class E> DEVICE Site site(E, int step, coord plane, int h, int c) const {
         const int of_clocks = E::on ? clamp(in_pass(step), 0, step) : step;
@@ -64,10 +64,14 @@ struct Thread {
         return owns(edge, plane, h) && (!E::on || tile.holds(2, column + c));
     }
 
+    // The nearest plane or row that lies in memory.
+    template <class E> DEVICE coord nearest(E, int axis, coord index) const {
+        return E::on ? clamp(index, args.pad_lo[axis], args.pad_hi[axis] - 1) : index;
+    }
+
     // Where its cells of row h lie in a plane of a field.
-    template <class E> DEVICE const real* address(E, const real* field, coord plane, int h) const {
-        const coord own_row = E::on ? clamp(row + h, args.pad_lo[1], args.pad_hi[1] - 1) : row + h;
-        const coord own_plane = E::on ? clamp(plane, args.pad_lo[0], args.pad_hi[0] - 1) : plane;
+    template <class E> DEVICE const real* address(E edge, const real* field, coord plane, int h) const {
+        const coord own_row = nearest(edge, 1, row + h), own_plane = nearest(edge, 0, plane);
         return E::on ? place(field, own_plane, own_row, load_column) : place(field, own_plane, row, load_column) + h * ROW;
     }
 
@@ -80,7 +84,7 @@ struct Thread {
     // Of two lanes that share their terms, the second has them.
     template <class Norm> DEVICE void hand_in(const Norm& norm, int step) const {
         const bool counts = (column + V) % UNIT == 0 && column + V > tile.lo[2] && column + V - UNIT < tile.hi[2];
-        if (in_pass(step) >= 0) (counts ? norm : Norm()).hand_in(args.changes, in_pass(step));
+        if (!is_idle(step)) (counts ? norm : Norm()).hand_in(args.changes, in_pass(step));
     }
 
     // A bit for each of the thread's cells that lies past a fixed face beside the planes,
@@ -172,11 +176,10 @@ template <int AGES, int ROWS, int COLUMNS> struct Window {
     }
 
     // The same two for a field with `only`, through its type of `compact.cu`.
-    template <class Extent, class E> DEVICE void load_within(E, const Thread& me, const real* field, coord plane) {
+    template <class Extent, class E> DEVICE void load_within(E edge, const Thread& me, const real* field, coord plane) {
         shift();
-        auto inside = [&](int axis, coord index) { return E::on ? clamp(index, me.args.pad_lo[axis], me.args.pad_hi[axis] - 1) : index; };
         UNROLL for (int h = 0; h < H; ++h)
-            put(0, h, Extent::load(field, {me.args, me.profiles, me.clocks, {inside(0, plane), inside(1, me.row + h), me.load_column}}));
+            put(0, h, Extent::load(field, {me.args, me.profiles, me.clocks, {me.nearest(edge, 0, plane), me.nearest(edge, 1, me.row + h), me.load_column}}));
     }
 
     template <class Extent, class E> DEVICE void store_within(E edge, const Thread& me, real* field, coord plane) {
@@ -283,7 +286,7 @@ template <class Load, class Advance> DEVICE void walk(const Thread& me, Load loa
     coord n = me.tile.lo[0] + FIRST_TURN;
     const coord end = me.tile.hi[0] + LAST_LAG;
     coord plain_from = me.plain_lo(0) + LAST_LAG, plain_to = me.plain_hi(0) - FAR;
-    plain_to = me.on_a_side() || me.in_pass(0) < 0 ? n : clamp(plain_to + FIRST_LAG - (TURNS - 1), n, end);
+    plain_to = me.on_a_side() || me.is_idle(0) ? n : clamp(plain_to + FIRST_LAG - (TURNS - 1), n, end);
     auto turns = [&](auto edge, int count) INLINED {
         UNROLL for (int k = 0; k < count; ++k, ++n) {
             load(edge, n);

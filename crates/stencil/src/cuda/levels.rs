@@ -288,18 +288,23 @@ impl Writer<'_> {
             let age = self.pipeline.age(from, level);
             Some(format!("{}.at({age}, h, c)", self.name(from)))
         };
-        let (carried, kept) = (earlier(&level.carried), earlier(&level.kept));
-        let mut is_idle = format!("me.is_idle({})", level.step);
-        if let (Some(value), None) = (&kept, &carried) {
-            (self.text).line(format!("if (EDGE && {is_idle}) {cell} = {value};"));
-        }
-        if kept.is_none() || carried.is_none() {
-            is_idle = "false".into();
-        }
-        if let Some(value) = carried.or_else(|| self.walls[field].clone()) {
+        let (is_idle, wall) = (
+            format!("me.is_idle({})", level.step),
+            self.walls[field].clone(),
+        );
+        // The ghosts' value, and when a whole plane counts as ghosts.
+        let (ghost, all) = match (earlier(&level.carried), earlier(&level.kept)) {
+            (Some(before), Some(_)) => (Some(before), is_idle.as_str()),
+            (None, Some(before)) => {
+                (self.text).line(format!("if (EDGE && {is_idle}) {cell} = {before};"));
+                (wall, "false")
+            }
+            (carried, None) => (carried.or(wall), "false"),
+        };
+        if let Some(value) = ghost {
             let (name, plane) = (identifier(self.program, field), plane(level.lag));
             self.text.line(format!(
-                "if (EDGE && me.ghosts<{field}>({name}_sides, {plane}, {is_idle}) & 1u << (h * V + c)) {cell} = {value};"
+                "if (EDGE && me.ghosts<{field}>({name}_sides, {plane}, {all}) & 1u << (h * V + c)) {cell} = {value};"
             ));
         }
     }
