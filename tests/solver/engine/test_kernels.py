@@ -19,13 +19,18 @@ TILES_2D = [
 ]
 
 
-def shaped(gpu, problem, seed):
-    """A solver whose 2-D kernels take each shape in turn. Left alone, small grids get flat tiles.
+def with_tile(gpu, problem, tile):
+    """With a tile set by hand, `--fuse` is obeyed even where the kernel spills registers."""
+    is_l2 = problem.get("monitor", {}).get("norm") == "l2"
+    if is_l2 and problem.get("precision") == "f32" and problem["grid"]["size"][-1] >= 1024:
+        tile += ",cells=4"  # Two threads must hold the eight cells of a term.
+    return gpu.but(env={"GRIDLOOM_FUSED_TILE": tile})
 
-    With a tile set by hand, `--fuse` is obeyed even where the kernel spills registers.
-    """
+
+def shaped(gpu, problem, seed):
+    """A solver whose 2-D kernels take each shape in turn. Left alone, small grids get flat ones."""
     tiles = TILES_2D if len(problem["grid"]["size"]) == 2 else ["chunk=0", "chunk=5"]
-    return gpu.but(env={"GRIDLOOM_FUSED_TILE": tiles[seed % len(tiles)]})
+    return with_tile(gpu, problem, tiles[seed % len(tiles)])
 
 
 @seeds(2, slow=4, gpu=12)

@@ -10,6 +10,7 @@ from solver.engine.cases import seeds
 from solver.engine.flux_generator import random_fluxes
 from solver.engine.generator import random_split
 from solver.engine.runs import assert_same_bytes, write_problem
+from solver.engine.test_kernels import with_tile
 
 SCHEMES = sorted((harness.ROOT / "crates/cli/schemes").glob("*.yaml"))
 STREAMING = "shares=1,flat=0,rows=1,warps=1"
@@ -22,11 +23,7 @@ TILES = {
 
 def sharing(gpu, problem, seed):
     tiles = TILES[len(problem["grid"]["size"])]
-    tile = tiles[seed // 2 % len(tiles)]
-    is_l2 = problem.get("monitor", {}).get("norm") == "l2"
-    if is_l2 and problem.get("precision") == "f32" and problem["grid"]["size"][-1] >= 1024:
-        tile += ",cells=4"  # Two threads must hold the eight cells of a term.
-    return gpu.but(env={"GRIDLOOM_FUSED_TILE": tile})
+    return with_tile(gpu, problem, tiles[seed // 2 % len(tiles)])
 
 
 @seeds(2, slow=4, gpu=18)
