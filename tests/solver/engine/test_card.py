@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import harness
-from solver.engine.generator import random_problem, random_split
+from solver.engine.generator import random_problem, random_split, with_only
 from solver.engine.routes import on_route, torus
 
 pytestmark = pytest.mark.gpu
@@ -41,6 +41,17 @@ def test_compute_sanitizer_finds_nothing(card, tool, axes, depth):
     problem["monitor"] = {"field": "u", "norm": "l2", "every": 2}
     log = card.folder / "sanitizer.log"
     under_sanitizer(card, tool, log).but(devices="gpu0,gpu0").check(problem, "--fuse", depth)
+    assert "SUMMARY: 0 " in log.read_text(), log.read_text()
+
+
+@pytest.mark.parametrize(("axes", "depth"), [(2, 1), (2, 3), (3, 1), (3, 2)])
+@pytest.mark.parametrize("seed", range(3))
+def test_compute_sanitizer_finds_nothing_in_fields_with_only(card, axes, depth, seed):
+    """The seed picks the axis along which each field is compact."""
+    problem = random_problem(9400 + seed, axes=axes, radius=1, stages=1, fusable=True)
+    log = card.folder / "sanitizer.log"
+    watched = under_sanitizer(card, "memcheck", log).but(devices="gpu0,gpu0")
+    watched.check(with_only(problem, seed) | {"steps": 7}, "--fuse", depth)
     assert "SUMMARY: 0 " in log.read_text(), log.read_text()
 
 
