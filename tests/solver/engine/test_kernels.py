@@ -39,6 +39,15 @@ def test_one_step_kernels_follow_numpy(gpu, seed):
     gpu.check(random_problem(3000 + seed, size, axes=1 + (seed + 1) % 3), "--fuse", 1)
 
 
+@seeds(1, slow=2, gpu=3)
+def test_bands_of_rows_cover_the_grid(gpu, seed):
+    """The card holds fewer tiles than a plane has, and the last band and chunk are short."""
+    rows = 43 if "EMULATOR_HOME" in gpu.env else 9003
+    problem = random_problem(3500 + seed, [7, rows, 29], radius=1, stages=1, fields=1)
+    tile = {"GRIDLOOM_SINGLE_TILE": "banded=1,lanes=32,warps=4,chunk=3"}
+    gpu.but(env=tile).check(problem | {"steps": 2}, "--fuse", 1)
+
+
 @seeds(3, slow=7, gpu=35)
 def test_fused_kernels_follow_numpy(gpu, seed):
     pick = random.Random(seed).choice

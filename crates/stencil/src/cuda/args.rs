@@ -32,6 +32,8 @@ shared_structs! {
         tiles: [i64; 3],
         /// The planes of a tile.
         chunk: i64,
+        /// The rows of tiles in a band, if the kernel goes by bands.
+        band: i64,
         first_block: i64,
     }
 

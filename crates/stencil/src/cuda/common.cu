@@ -72,8 +72,16 @@ struct Tile {
             line = tile < sides ? tile / 2 : (tile - sides) / (across - 2);
             strip = tile < sides ? tile % 2 * (across - 1) : 1 + (tile - sides) % (across - 2);
         }
-        const coord start[3] = {(coord)box.lo[0] + (coord)(line / down) * (coord)box.chunk,
-                                (coord)box.lo[1] + (coord)(line % down) * rows,
+        // With two chunks, five rows of tiles in bands of two start in the order 0 1 0 1, 2 3 2 3, 4 4.
+        unsigned top = 0, height = down;
+        if constexpr (BANDED) {
+            const unsigned band = box.band, chunks = box.tiles[0];
+            top = line / (band * chunks) * band;
+            height = down - top < band ? down - top : band;
+            line -= top * chunks;
+        }
+        const coord start[3] = {(coord)box.lo[0] + (coord)(line / height) * (coord)box.chunk,
+                                (coord)box.lo[1] + (coord)(top + line % height) * rows,
                                 align_down(box.lo[2]) + (coord)strip * columns};
         const coord size[3] = {(coord)box.chunk, rows, columns};
         UNROLL for (int axis = 0; axis < 3; ++axis) {

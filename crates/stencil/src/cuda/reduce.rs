@@ -40,7 +40,7 @@ pub fn generate(
     let mut head = Text::default();
     head.types(program, strides, long_axes, &params);
     head.line("constexpr int V = 1;");
-    head.line("constexpr bool FLAT = false;");
+    head.line("constexpr bool FLAT = false, BANDED = false;");
     head.line(format!(
         "constexpr int THREADS = {THREADS}, STRETCH = {STRETCH};"
     ));

@@ -1,12 +1,12 @@
 //! The schedule and the text of kernels. What they compute is tested by running them, in tests/solver.
 
-use super::model::{Card, Estimate, Model};
+use super::model::{Card, Estimate, Model, band};
 use super::pipeline::Pipeline;
 use super::text::{identifier, literal};
 use super::{Task, Tile, parts};
 use crate::ir::{Binary, Boundary, Formula, Offset, Op, Precision, Stage, Unary, Update};
 use crate::program::{Field, Program};
-use crate::region::Reach;
+use crate::region::{Reach, Region};
 
 /// `u'` is the sum of `u` at these offsets.
 fn sum_of(name: &str, dimensions: usize, offsets: &[Offset]) -> Program {
@@ -186,6 +186,21 @@ fn a_tile_fits_the_shared_memory_of_the_card() {
         long_axes: false,
     };
     assert!(super::generate(&request).unwrap().shape.shared_bytes <= card.shared_bytes);
+}
+
+#[test]
+fn rows_go_by_bands_only_if_a_card_cannot_hold_a_plane() {
+    let shape = super::Shape {
+        tile: Tile::PLAIN,
+        stored: [8, 128],
+        warm_up: 0,
+        closing: 0,
+        shared_bytes: 0,
+    };
+    let band = |size, resident| band(&shape, &Region::of_size(size), resident, Card::H100);
+    assert_eq!(band([512; 3], 2), 64);
+    assert_eq!(band([512; 3], 1), 22);
+    assert_eq!(band([9, 20, 100_000], 1), 1);
 }
 
 #[test]

@@ -32,6 +32,7 @@ impl Text {
         self.types(request.program, request.strides, request.long_axes, params);
         self.line(format!("constexpr int V = {};", request.tile.cells));
         self.line(format!("constexpr bool FLAT = {};", request.tile.flat));
+        self.line(format!("constexpr bool BANDED = {};", request.tile.banded));
         self.include(include_str!("common.cu"));
         compact::define(self, request.program, request.placements);
         if request.task.measured || request.task.reducer.is_some() {

@@ -32,6 +32,8 @@ pub struct Tile {
     /// Whether a fused kernel takes a 2-D grid as one plane, and holds its whole tile at once. That
     /// keeps a card busy on a grid too small to stream through.
     pub flat: bool,
+    /// Whether a launch goes through all planes of one band of rows before the next band.
+    pub banded: bool,
     /// The planes that a block stores. 0 leaves it to the launch.
     pub chunk: i64,
 }
@@ -50,6 +52,7 @@ impl Tile {
         far: 0,
         resident: 1,
         flat: false,
+        banded: false,
         chunk: 0,
     };
 
@@ -68,6 +71,7 @@ impl Tile {
             let (name, value) = setting.split_once('=').unwrap_or((setting, ""));
             let switch = match name {
                 "flat" => Some(&mut self.flat),
+                "banded" => Some(&mut self.banded),
                 "shares" => Some(&mut self.shares),
                 _ => None,
             };
@@ -87,7 +91,7 @@ impl Tile {
                 "chunk" => (&mut self.chunk, &|n| (0..=MOST_CHUNK).contains(&n)),
                 _ => {
                     return Err(format!(
-                        "`{name}` is not cells, rows, lanes, warps, turns, ahead, far, resident, flat, shares or chunk"
+                        "`{name}` is not cells, rows, lanes, warps, turns, ahead, far, resident, flat, banded, shares or chunk"
                     ));
                 }
             };

@@ -19,6 +19,7 @@ const UNUSED: TiledBox = TiledBox {
     hi: [0; 3],
     tiles: [0; 3],
     chunk: 0,
+    band: 0,
     first_block: i64::MAX,
 };
 
@@ -115,6 +116,7 @@ impl Compiled {
                 hi,
                 tiles,
                 chunk,
+                band: model::band(&self.kernel.shape, &local, self.resident, self.card),
                 first_block: blocks,
             };
             blocks += tiles.iter().product::<i64>();

@@ -1,4 +1,4 @@
-//! How many planes each thread block of a launch takes.
+//! How many planes each thread block of a launch takes, and in which order they start.
 
 use super::Card;
 use crate::cuda::Shape;
@@ -12,6 +12,18 @@ pub fn chunk(shape: &Shape, region: &Region, resident: i64, card: Card) -> i64 {
     } else {
         best_chunk(shape, region, resident, card).0
     }
+}
+
+/// The rows of tiles in a band. If one chunk of all its tiles fills most of the card, a block starts
+/// about when the one before it loads the planes that both need, and finds those in the L2 cache.
+pub fn band(shape: &Shape, region: &Region, resident: i64, card: Card) -> i64 {
+    let ([down, across], at_once) = (shape.tiles(region), resident * card.multiprocessors);
+    if down * across <= at_once {
+        return down;
+    }
+    let most = (at_once * 3 / 4 / across).max(1);
+    let bands = (down + most - 1) / most;
+    (down + bands - 1) / bands
 }
 
 /// Long chunks waste less on warming up, and short ones keep the card full to the end.

@@ -1,6 +1,7 @@
 //! A model of the card, which times sweeps and picks their tiles with no trial runs.
 //!
-//! `tiles` lists the tiles worth weighing, `cost` times each, and `launch` cuts a launch into chunks.
+//! `tiles` lists the tiles worth weighing, `cost` times each, and `launch` cuts a launch into chunks
+//! and bands.
 
 mod cost;
 mod launch;
@@ -12,7 +13,7 @@ use super::pipeline::Pipeline;
 use super::{Task, Tile, fused, parts};
 use crate::ir::Stage;
 use crate::program::Program;
-pub use launch::chunk;
+pub use launch::{band, chunk};
 
 pub const MOST_DEPTH: usize = 16;
 

@@ -18,12 +18,13 @@ pub fn single(program: &Program, task: Task, size: [i64; 3]) -> Tile {
         .sum();
     // With many fields a thread has enough loads in flight, and no registers for vectors.
     let has_few = read.len() as i64 + kept <= 20 && read.len() <= 8;
-    // Unless it keeps columns of some, in a stage that is short enough. Each walk then loads many planes
-    // beyond its ends, and should be long.
+    // Unless it keeps columns of some, in a stage that is short enough.
     let arrays = program.arrays(read.iter().copied());
     let is_short = program.update.stages[stage].ops.len() <= 128;
     let is_crowded =
         size[1] > 1 && read.len() > 8 && kept > 0 && is_short && arrays + kept as f64 <= 20.0;
+    // Fields with extents take registers but load little, so one block would leave memory idle.
+    let loads_little = is_crowded && arrays <= 8.0;
     let vectors = has_few || is_crowded;
     let cells = if vectors {
         16 / program.precision.bytes() as i64
@@ -52,8 +53,10 @@ pub fn single(program: &Program, task: Task, size: [i64; 3]) -> Tile {
     // columns and for reducing its terms, and leave enough blocks to fill the card.
     let walk = if task.measured || task.reducer.is_some() {
         32
-    } else if is_crowded || is_of_solve {
+    } else if loads_little || is_of_solve {
         16
+    } else if is_crowded {
+        4
     } else {
         (longest * longest / 2).min(32)
     };
@@ -63,9 +66,9 @@ pub fn single(program: &Program, task: Task, size: [i64; 3]) -> Tile {
         cells,
         width,
         warps,
+        banded: shares_rows && !is_of_solve,
         chunk,
-        // Fields with extents take registers but load little, so one block would leave memory idle.
-        resident: if is_crowded && arrays <= 8.0 { 2 } else { 1 },
+        resident: if loads_little { 2 } else { 1 },
         far: if is_of_solve { 2 } else { 0 },
         ..Tile::PLAIN
     }
