@@ -10,6 +10,7 @@ import pytest
 import harness
 from solver.engine.generator import random_problem, random_split, with_only
 from solver.engine.routes import on_route, torus
+from solver.engine.systems import system
 
 pytestmark = pytest.mark.gpu
 
@@ -52,6 +53,14 @@ def test_compute_sanitizer_finds_nothing_in_fields_with_only(card, axes, depth, 
     log = card.folder / "sanitizer.log"
     watched = under_sanitizer(card, "memcheck", log).but(devices="gpu0,gpu0")
     watched.check(with_only(problem, seed) | {"steps": 7}, "--fuse", depth)
+    assert "SUMMARY: 0 " in log.read_text(), log.read_text()
+
+
+@pytest.mark.parametrize("size", [[40, 37], [21, 18, 23]], ids=str)
+def test_compute_sanitizer_finds_nothing_in_a_solve_that_interpolates(card, size):
+    log = card.folder / "sanitizer.log"
+    problem = system(1, size, "singular", has_grains=True).problem
+    under_sanitizer(card, "memcheck", log).but(devices="gpu0,gpu0").solve(problem)
     assert "SUMMARY: 0 " in log.read_text(), log.read_text()
 
 

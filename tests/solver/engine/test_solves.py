@@ -125,6 +125,7 @@ MEDIA = {
     "chequerboard": "mod(floor(7 * x) + floor(7 * y), 2)",
     "blobs": "sin(17 * x + 3 * sin(11 * y)) + sin(23 * y + 3 * sin(13 * x)) > 0.1",
     "random": "random(2) < 0.5",
+    "staircases": "mod(floor((i + j) / 2), 3)",
 }
 GRAINS = {
     "cubes": islands(4, "xyz"),
@@ -201,6 +202,24 @@ def test_a_gpu_changes_no_bit_in_a_random_system_of_grains(cpu, gpu, seed, size)
     problem = system(seed, size, GRAINY[seed % len(GRAINY)], has_grains=True).problem
     devices = ["gpu0", "gpu0,cpu"][seed // 2 % 2]
     assert_same_solve(gpu.solve(problem, "--devices", devices), cpu.solve(problem))
+
+
+@pytest.mark.parametrize("size", [[4001], [30_000], [4, 4000]], ids=str)
+@pytest.mark.parametrize("boundary", ["periodic", "symmetric"])
+def test_a_long_grid_with_no_walls_is_solved_though_f32_gives_out(cpu, size, boundary):
+    problem = conduction("random(3) < 0.5", size)
+    problem["fields"]["p"]["boundary"] = problem["fields"]["r"]["boundary"] = boundary
+    left = problem["update"]["solve"].split("=")[0]
+    problem["update"] |= {"solve": f"{left} = random(7) - mean(random(7))", "tolerance": 1e-5}
+    assert cpu.solve(problem).record["solves"][0]["iterations"] <= 25
+
+
+def test_a_periodic_axis_of_one_node_is_no_obstacle(cpu):
+    problem = conduction(MEDIA["chequerboard"], [101, 1, 101])
+    problem["fields"]["r"]["init"] = problem["fields"]["r"]["init"].replace("y", "z")
+    problem["fields"]["p"]["boundary"] = {"all": 0, "y": "periodic"}
+    problem["fields"]["r"]["boundary"] = {"all": "symmetric", "y": "periodic"}
+    assert cpu.solve(problem).record["solves"][0]["iterations"] <= 10
 
 
 def test_pores_that_obstacles_close_off_are_solved(cpu):

@@ -80,6 +80,11 @@ WALLED = "dxb((i != 9 and i != 10) * dxf(p)) + dyb((i != 10) * dyf(p))"
             ["roundings of f64"],
         ),
         (solving("laplace(p) + 3 * p = random(1)"), ["not be definite", "It was 1 after 0"]),
+        (
+            "grid: {size: [20, 21], spacing: 1 / nx}\nsteps: 1\nfields: {p: {}}\n"
+            "update: {solve: laplace(p) + 3000 * p = 1, for: p, at_most: 5000}",
+            ["not be definite"],
+        ),
         (solving("dx(p) + dy(p) + 1e-3 * laplace(p) = 1"), ["not symmetric"]),
         (solving("laplace(p) = 1 / (i - 3)"), ["a right side that is NaN or infinite"]),
         (solving("laplace(p) / (i - 3) = 1"), ["a coefficient that is NaN or infinite"]),

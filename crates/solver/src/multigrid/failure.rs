@@ -99,7 +99,7 @@ impl Failure {
         let is_falling = self.history.last().is_some_and(|&(_, last)| last <= best);
         let is_stuck =
             self.fault == Fault::Stalled || (self.fault == Fault::Unfinished && !is_falling);
-        if is_stuck && best < near_rounding {
+        if is_stuck && best < near_rounding && !nature.has_negative_mass {
             let (precision, best) = (self.precision.name(), number(best, 2));
             return format!(
                 "Most likely the roundings of {precision} allow no less than {best} on this grid. Raise `tolerance`{finer}."

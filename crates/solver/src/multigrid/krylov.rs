@@ -4,6 +4,7 @@
 use anyhow::Result;
 use gridloom_stencil::ir::Solve;
 
+use super::fall::Fall;
 use super::hierarchy::Hierarchy;
 use super::level::{CYCLE, Level, Name};
 use super::machine::Machine;
@@ -54,6 +55,8 @@ pub struct Conjugate {
     energy: Option<f64>,
     /// The plain norm that it takes the residual to have.
     plain: f64,
+    /// Since it last started afresh.
+    fall: Fall,
 }
 
 impl Conjugate {
@@ -61,6 +64,7 @@ impl Conjugate {
         vectors: [DIRECTION, CYCLE[2]],
         energy: None,
         plain: 0.0,
+        fall: Fall::START,
     };
 
     /// The last direction is of no use if the residual has turned out to be another. That shows first
@@ -169,6 +173,7 @@ impl System<'_, '_> {
         state: &mut Conjugate,
         mut norm: f64,
         goal: f64,
+        may_restart: bool,
     ) -> Result<Option<f64>> {
         let (mut round, mut is_definite) = (Round::new(norm, goal), true);
         // The unknown takes two directions at a time, and this much of the last is still due.
@@ -195,7 +200,9 @@ impl System<'_, '_> {
                 break;
             }
             state.vectors.reverse();
-            state.energy = Some(energy);
+            if state.energy.replace(energy).is_none() {
+                state.fall = Fall::START;
+            }
             let alpha = f64::from((energy / curvature) as f32);
             let numbers = [alpha, alpha * self.unit(), due.unwrap_or(0.0) * self.unit()];
             self.run(
@@ -210,6 +217,10 @@ impl System<'_, '_> {
             state.plain = norm;
             if self.norm == Norm::Scaled {
                 norm = self.add(RESIDUAL, RESIDUAL, 0.0, RESIDUAL, RESIDUAL)?[0].sqrt();
+            }
+            if state.fall.has_relapsed(state.plain) && may_restart {
+                state.energy = None;
+                break;
             }
             if !round.goes_on(norm) {
                 break;

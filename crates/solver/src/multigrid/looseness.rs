@@ -69,7 +69,7 @@ pub fn of_interpolation(machine: &mut Machine, levels: &[Level], number: usize) 
         return Ok(None);
     }
     for axis in (1..=3).flat_map(|count| sets(level, count)) {
-        level.each(machine, Kind::Slack, |_, task| {
+        level.each(machine, Kind::BondLooseness, |_, task| {
             counting(Task { axis, ..task })
         })?;
     }

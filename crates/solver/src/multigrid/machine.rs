@@ -77,7 +77,7 @@ impl Machine<'_> {
             return Ok(());
         }
         // SAFETY: tasks are made in this module's parent alone, of a part's arrays, which hold its
-        // nodes with their halo. Levels are dropped only once their sums have been waited for.
+        // nodes with their halo. No array is dropped before a sum after its last task has been waited for.
         unsafe { self.device(slot).run(&task) }
     }
 

@@ -14,7 +14,7 @@
 //! | `interpolation` | From a level to the next and back, where pairs cannot be joined |
 //! | `smoother` | The steps that each level takes |
 //! | `cycle` | The V-cycle |
-//! | `krylov` | Conjugate gradients and BiCGSTAB |
+//! | `krylov` | Conjugate gradients and BiCGSTAB, and `fall` when to restart |
 //! | `right_side` | Its size, and whether it can be met |
 //! | `target` | How small the residual must be. Pure |
 //! | `solver` | When to stop, and `failure` why |
@@ -24,6 +24,7 @@
 
 mod cycle;
 mod failure;
+mod fall;
 mod hierarchy;
 mod interpolation;
 mod krylov;

@@ -33,6 +33,8 @@ pub fn factors(levels: &[Level], degrees: &[Degree], nature: &Nature) -> Vec<Vec
         let next = levels.partition_point(|level| level.shape.depth <= shape.depth + 1) - 1;
         let is_narrowed = number > 0 && !levels[next].form.has_links;
         let degree = degrees[number].max(degrees[next].filter(|_| is_narrowed));
+        // Bonds blur a strong link along a diagonal, which no looseness shows.
+        let degree = degree.max((levels[number].form.has_links && shape.nodes() > 8).then_some(0));
         let share = shape.nodes() as f64 / levels[0].shape.nodes() as f64;
         let steps = degree.map_or(0, |degree| {
             STEPS[degree].min((MOST_STEPS / share.sqrt()) as usize)

@@ -189,7 +189,8 @@ impl System<'_, '_> {
             self.norm = norm;
             if let Some(state) = &mut conjugate {
                 finest.make_room(self.machine, &CONJUGATE_VECTORS)?;
-                match self.conjugate(state, norms.get(norm), goal)? {
+                // If fresh starts have gained nothing, the rises are those of a slow solve.
+                match self.conjugate(state, norms.get(norm), goal, strikes == 0)? {
                     Some(reached) => expected = reached,
                     None => conjugate = None,
                 }

@@ -177,8 +177,8 @@ pub enum Kind {
     /// as the row is.
     Survey,
     /// At nodes of the next level, counts those whose *looseness* is above `a`, above `b` and above `c`.
-    /// A child's bond is its mass and the weakest weight on its best way, among the children, to the
-    /// one with the largest diagonal. The looseness is the largest ratio of diagonal to bond.
+    /// A child's tie is its mass and the weakest weight on its best way, among the children, to the
+    /// one with the largest diagonal. The looseness is the largest ratio of diagonal to tie.
     Looseness,
     /// For a matrix with links, `out` is a step from `x`, or from 0 if there is none.
     Relax,
@@ -201,7 +201,7 @@ pub enum Kind {
     /// divided by its anchor and bonds. At those that the next level keeps, the sum is their `out`.
     Distribute,
     /// As `Looseness`, at those nodes, for the ratio of the diagonal to the anchor and bonds.
-    Slack,
+    BondLooseness,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

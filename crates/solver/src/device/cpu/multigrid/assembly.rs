@@ -238,7 +238,10 @@ impl Piece<'_> {
         let [totals, weakest, _] = &mut room.values;
         totals[..self.length].fill(0.0);
         weakest[..self.length].fill(f32::MAX);
-        for (axis, side) in self.faces() {
+        for (axis, side) in self
+            .faces()
+            .filter(|&(axis, _)| self.task.grid.size[axis] > 1)
+        {
             let (walls, weights) = (
                 self.walls(axis, side),
                 self.read::<f32>(self.task.matrix.weight(axis, side)),

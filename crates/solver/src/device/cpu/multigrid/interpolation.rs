@@ -255,7 +255,7 @@ impl Piece<'_> {
     }
 
     #[inline(always)]
-    pub fn slack(self, room: &mut Room) {
+    pub fn bond_looseness(self, room: &mut Room) {
         (room.terms.iter_mut()).for_each(|terms| terms[..self.length].fill(0.0));
         let Some((own, step)) = self.chosen() else {
             return;

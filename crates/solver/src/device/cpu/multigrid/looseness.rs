@@ -5,7 +5,7 @@ use gridloom_stencil::region::Node;
 use super::assembly::positive;
 use super::piece::{Piece, Room};
 
-/// The bond of a child with itself.
+/// The tie of a child with itself.
 const FIRM: f32 = 1e38;
 /// So often each link between the children is followed, which finds all but the most winding ways.
 const SWEEPS: usize = 3;
@@ -22,7 +22,7 @@ impl Piece<'_> {
         }
     }
 
-    /// The least ratio of bond to diagonal.
+    /// The least ratio of tie to diagonal.
     #[inline(always)]
     fn tightness(&self, parent: Node) -> f32 {
         let (grid, matrix) = (&self.task.grid, &self.task.matrix);
@@ -49,18 +49,18 @@ impl Piece<'_> {
                 root = Some(child);
             }
         }
-        let mut bonds = [0.0_f32; 8];
-        bonds[root.unwrap_or(0)] = FIRM;
+        let mut ties = [0.0_f32; 8];
+        ties[root.unwrap_or(0)] = FIRM;
         for axis in [[0, 1, 2]; SWEEPS].into_iter().flatten() {
             for upper in (0..8).filter(|&child| is_upper(child, axis)) {
                 let (other, weight) = (upper ^ 4 >> axis, lower[upper][axis]);
                 for (from, to) in [(upper, other), (other, upper)] {
-                    bonds[to] = bonds[to].max(bonds[from].min(weight));
+                    ties[to] = ties[to].max(ties[from].min(weight));
                 }
             }
         }
         let live = (0..8).filter(|&child| inverses[child] > 0.0);
-        live.map(|child| (bonds[child] + masses[child]) * inverses[child])
+        live.map(|child| (ties[child] + masses[child]) * inverses[child])
             .fold(1.0, f32::min)
     }
 }

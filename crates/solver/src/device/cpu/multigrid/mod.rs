@@ -118,7 +118,7 @@ fn perform<T: Real>(
                 (_, Kind::Defect) => piece.defect(room),
                 (_, Kind::Interpolate) => piece.interpolate(room),
                 (_, Kind::Distribute) => piece.distribute(room),
-                (_, Kind::Slack) => piece.slack(room),
+                (_, Kind::BondLooseness) => piece.bond_looseness(room),
             }
             for which in 0..piece.task.sums as usize {
                 sums[which].add(&room.terms[which][..piece.length]);

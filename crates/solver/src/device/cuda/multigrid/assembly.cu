@@ -165,7 +165,7 @@ DEVICE void strengths(const Task& task, const Strip& strip, Sum* sums) {
         EACH_AXIS(axis) sums[axis].add(strip, [&](int c) { return (double)(between(c, axis, 0) + between(c, axis, 1)); });
         sums[3].add(strip, [&](int c) {
             float total = 0, weakest = FIRM;
-            EACH_AXIS(axis) UNROLL for (int side = 0; side < 2; ++side) {
+            EACH_AXIS(axis) if (task.grid.size[axis] > 1) UNROLL for (int side = 0; side < 2; ++side) {
                 const float weight = between(c, axis, side);
                 total += weight, weakest = weight < weakest && !is_wall(c, axis, side) ? weight : weakest;
             }
@@ -191,10 +191,10 @@ DEVICE void survey(const Task& task, const Strip& strip, Sum* sums) {
     }
 }
 
-// The least ratio of bond to diagonal.
+// The least ratio of tie to diagonal.
 DEVICE float tightness(const Matrix& matrix, const Children& children) {
     // The bit 4 of a child's number is its plane, 2 its row and 1 its column.
-    float inverses[8], masses[8], lower[8][3], bonds[8], root = 0;
+    float inverses[8], masses[8], lower[8][3], ties[8], root = 0;
     UNROLL for (int child = 0; child < 8; ++child) {
         const int plane = child >> 2, row = child >> 1 & 1, column = child & 1;
         const bool exists = plane < children.count[0] && row < children.count[1] && column < children.count[2];
@@ -204,18 +204,18 @@ DEVICE float tightness(const Matrix& matrix, const Children& children) {
         if (inverses[child] > 0 && (root == 0 || inverses[child] < root)) root = inverses[child];
     }
     bool is_found = false;
-    UNROLL for (int child = 0; child < 8; ++child) bonds[child] = !is_found && inverses[child] == root ? FIRM : 0, is_found |= inverses[child] == root;
+    UNROLL for (int child = 0; child < 8; ++child) ties[child] = !is_found && inverses[child] == root ? FIRM : 0, is_found |= inverses[child] == root;
     for (int sweep = 0; sweep < SWEEPS; ++sweep) EACH_AXIS(axis) UNROLL for (int upper = 0; upper < 8; ++upper) {
         if (!(upper & 4 >> axis)) continue;
         const auto reach = [&](int from, int to) {
-            const float through = bonds[from] < lower[upper][axis] ? bonds[from] : lower[upper][axis];
-            bonds[to] = through > bonds[to] ? through : bonds[to];
+            const float through = ties[from] < lower[upper][axis] ? ties[from] : lower[upper][axis];
+            ties[to] = through > ties[to] ? through : ties[to];
         };
         reach(upper, upper ^ 4 >> axis), reach(upper ^ 4 >> axis, upper);
     }
     float tightness = 1;
     UNROLL for (int child = 0; child < 8; ++child) {
-        const float own = (bonds[child] + masses[child]) * inverses[child];
+        const float own = (ties[child] + masses[child]) * inverses[child];
         if (inverses[child] > 0 && own < tightness) tightness = own;
     }
     return tightness;

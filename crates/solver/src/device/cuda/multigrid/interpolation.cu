@@ -110,7 +110,7 @@ DEVICE void defect(const Task& task, Share share) {
     });
 }
 
-DEVICE void slack(const Task& task, const Strip& strip, Sum* sums) {
+DEVICE void bond_looseness(const Task& task, const Strip& strip, Sum* sums) {
     EACH_PLANE(first, strip) _Pragma("unroll 1") for (int c = 0; c < 4; ++c) {
         const Node node = first.moved(2, c);
         bool is_chosen = strip.holds(c);

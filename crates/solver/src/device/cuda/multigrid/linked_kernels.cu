@@ -7,7 +7,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) Link(ARGUMENTS) { BY_NODES
 extern "C" __global__ void __launch_bounds__(THREADS) Defect(ARGUMENTS) { BY_NODES(defect); }
 extern "C" __global__ void __launch_bounds__(THREADS) Interpolate(ARGUMENTS) { BY_NODES(interpolate); }
 extern "C" __global__ void __launch_bounds__(THREADS) Distribute(ARGUMENTS) { BY_NODES(distribute); }
-extern "C" __global__ void __launch_bounds__(THREADS) Slack(ARGUMENTS) { BY_STRIPS(slack, 3); }
+extern "C" __global__ void __launch_bounds__(THREADS) BondLooseness(ARGUMENTS) { BY_STRIPS(bond_looseness, 3); }
 
 extern "C" __global__ void __launch_bounds__(LIST_THREADS) list(const word* tasks, long long count) {
     in_turn(tasks, count, [](const Task& task, Share share) {

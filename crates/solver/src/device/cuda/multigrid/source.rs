@@ -44,7 +44,7 @@ impl Set {
                 Defect,
                 Interpolate,
                 Distribute,
-                Slack,
+                BondLooseness,
             ],
         }
     }
