@@ -63,6 +63,7 @@ def test_a_hang_ends_the_job_and_the_odd_rank_leads(rankwise, tmp_path, language
         [
             ("c", "mpich", "one-call"),
             ("c", "system", "steps"),
+            ("c", "mpich", "clock"),
             ("c", "system", "worker"),
             ("c", "mpich", "child"),
             ("c", "system", "naps"),

@@ -79,6 +79,10 @@ static void work_alone(const char *kind) {
     struct epoll_event event;
     snprintf(line, sizeof line, "timeout %g sh -c 'while :; do i=$((i + 1)); done'", seconds);
     if (IS("alone")) compute(NULL);
+    /* Only its registers change, and a look sometimes finds it in the call. */
+    if (IS("clock"))
+        for (double end = MPI_Wtime() + seconds; MPI_Wtime() < end;)
+            for (int i = 1; i < 1000; i++) sum += 1.0 / i;
     if (IS("worker")) pthread_create(&thread, NULL, compute, NULL), pthread_join(thread, NULL);
     if (IS("child")) flag = system(line);
     for (int i = 0; IS("naps") && i < 4 * seconds; i++) usleep(250000);

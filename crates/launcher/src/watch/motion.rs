@@ -10,10 +10,14 @@ const MOST_STATES: usize = 4096;
 /// The fewest looks in a stretch with tripwires, however rarely a busy host allows one.
 const LEAST_LOOKS: u32 = 8;
 
+/// A polling loop is nearly always in its call. One that is seen outside it more than so many times
+/// in a row computes, and only reads a clock or tests a request now and then.
+const BETWEEN_POLLS: u32 = 6;
+
 #[derive(Default)]
 pub(super) struct States {
-    /// For each fingerprint, whether a thread was seen waiting with it.
-    seen: HashMap<u64, bool>,
+    /// For each fingerprint, for how many more looks a thread that has it is taken to poll.
+    seen: HashMap<u64, u32>,
 }
 
 impl States {
@@ -27,9 +31,12 @@ impl States {
         }
         let before = self.seen.get(&lasting).copied();
         // Between two calls of a polling loop, the other registers hold what the call left there.
-        let polls = waits || before == Some(true);
-        self.seen.insert(lasting, polls);
-        let computes = !polls && self.seen.insert(fleeting, false).is_none();
+        let left = match waits {
+            true => Some(BETWEEN_POLLS),
+            false => before.and_then(|left| left.checked_sub(1)),
+        };
+        self.seen.insert(lasting, left.unwrap_or(0));
+        let computes = left.is_none() && self.seen.insert(fleeting, 0).is_none();
         before.is_none() || computes
     }
 }
@@ -109,5 +116,13 @@ mod tests {
         let polling = [(true, 20), (true, 21), (false, 22)];
         let polling = polling.map(|(waits, registers)| states.note(waits, 2, registers));
         assert_eq!(polling, [true, false, false]);
+    }
+
+    #[test]
+    fn a_loop_that_was_once_seen_in_a_call_still_moves_before_any_verdict() {
+        let mut states = States::default();
+        states.note(true, 1, 100);
+        let first = (1..100).find(|&look| states.note(false, 1, 100 + look));
+        assert!(first.is_some_and(|look| look <= LEAST_LOOKS.into()));
     }
 }
