@@ -83,7 +83,12 @@ WALLED = "dxb((i != 9 and i != 10) * dxf(p)) + dyb((i != 10) * dyf(p))"
         (
             "grid: {size: [20, 21], spacing: 1 / nx}\nsteps: 1\nfields: {p: {}}\n"
             "update: {solve: laplace(p) + 3000 * p = 1, for: p, at_most: 5000}",
-            ["not be definite"],
+            ["wrong sign, as in laplace(p) + k^2 * p"],
+        ),
+        (
+            "grid: {size: [256, 256], spacing: 1 / nx}\nsteps: 1\nfields: {p: {}}\nprecision: f32\n"
+            "update: {solve: laplace(p) + p = 1, for: p}",
+            ["roundings of f32"],
         ),
         (solving("dx(p) + dy(p) + 1e-3 * laplace(p) = 1"), ["not symmetric"]),
         (solving("laplace(p) = 1 / (i - 3)"), ["a right side that is NaN or infinite"]),
@@ -96,7 +101,7 @@ WALLED = "dxb((i != 9 and i != 10) * dxf(p)) + dyb((i != 10) * dyf(p))"
             ["the repeat (update[0])", "after 7 rounds", "tests is 7"],
         ),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_a_run_that_finds_no_solution_fails_and_says_why(refusal, tmp_path, text, words):
     said = refusal(text, "run", status=1)

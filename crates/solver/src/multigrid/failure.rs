@@ -99,13 +99,18 @@ impl Failure {
         let is_falling = self.history.last().is_some_and(|&(_, last)| last <= best);
         let is_stuck =
             self.fault == Fault::Stalled || (self.fault == Fault::Unfinished && !is_falling);
-        if is_stuck && best < near_rounding && !nature.has_negative_mass {
+        let mut causes = vec![];
+        if is_stuck && best < near_rounding {
             let (precision, best) = (self.precision.name(), number(best, 2));
-            return format!(
+            let floor = format!(
                 "Most likely the roundings of {precision} allow no less than {best} on this grid. Raise `tolerance`{finer}."
             );
+            // A stencil that is not definite may get as far, and then wander.
+            if self.fault == Fault::Stalled && !nature.has_negative_mass {
+                return floor;
+            }
+            causes.push(floor);
         }
-        let mut causes = vec![];
         if self.fault == Fault::Unfinished && is_falling {
             causes.push("It may only need more iterations: raise `at_most`.".to_owned());
         }
@@ -124,6 +129,9 @@ impl Failure {
         }
         if !nature.has_negative_mass && nature.is_symmetric && !nature.is_uniform {
             causes.push("Look for coefficients of the wrong sign, and for a region that obstacles close off and whose sources do not balance.".to_owned());
+        }
+        if !nature.has_negative_mass && nature.is_symmetric && nature.is_uniform && is_stuck {
+            causes.push(format!("Look for coefficients of the wrong sign, as in laplace({unknown}) + k^2 * {unknown}."));
         }
         if causes.is_empty() {
             causes.push("Look for coefficients of the wrong sign.".to_owned());
