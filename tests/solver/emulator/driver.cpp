@@ -9,6 +9,7 @@
 //   EMULATOR_INIT=N        what cuInit gives
 //   EMULATOR_ISLAND=N      GPUs have peer access only within each run of N
 //   EMULATOR_LOSSY=1       writes to another process's memory do not arrive
+//   EMULATOR_MAJOR=N       the major number of the compute capability
 //   EMULATOR_MIG=1         the GPUs are instances of one card
 //   EMULATOR_PEERS=N       a process can map the memory of N GPUs at once, as one can of eight on PCIe
 //   EMULATOR_REPORT=FILE   gets a line at exit: waits for a stream, peak bytes on the GPUs, peak pinned bytes
@@ -205,7 +206,7 @@ Status cuDeviceGetAttribute(int* value, int attribute, int) {
     switch (attribute) {
         case 16: return *value = MULTIPROCESSORS, SUCCESS;
         case 20: return *value = locks ? 3 : 0, SUCCESS;  // compute mode
-        case 75: return *value = 9, SUCCESS;  // compute capability, major and minor
+        case 75: return *value = atoi(getenv("EMULATOR_MAJOR") ?: "9"), SUCCESS;  // compute capability, major and minor
         case 76: return *value = 0, SUCCESS;
         case 13: return *value = 1'980'000, SUCCESS;  // the clock in kHz, the memory's, and its bus in bits
         case 36: return *value = 2'619'000, SUCCESS;

@@ -53,3 +53,13 @@ def test_another_build_of_the_same_nvrtc_release_does_not_get_the_cached_kernels
     with library.open("ab") as file:
         file.write(b"a patch release")
     assert entries() == 2 * first
+
+
+def test_other_options_of_nvrtc_do_not_get_the_cached_kernels(emulated):
+    """The two cards differ in nothing but the architecture, which is an option."""
+    cache, counts = emulated.folder / "cache", []
+    for major in (9, 8):
+        env = {"GRIDLOOM_CACHE": cache, "EMULATOR_MAJOR": major, "EMULATOR_NVRTC_SM": 10 * major}
+        emulated.but(env=env).start("jacobi2d", *SMALL)
+        counts.append(len(list(cache.iterdir())))
+    assert counts[1] == 2 * counts[0] > 0

@@ -1,5 +1,8 @@
 """Trials of depth and tile. Which wins is up to the machine, and changes no byte."""
 
+import subprocess
+
+import harness
 from solver.engine.cases import seeds
 from solver.engine.flux_generator import random_fluxes
 from solver.engine.generator import random_problem
@@ -60,6 +63,20 @@ def test_a_trial_ends_with_a_problem_that_ends_at_once(cpu):
         result = with_own_cache(cpu).solve(problem | {"until": "maximum(u) > 0"}, "--tune", "on")
         assert (result.steps, result.record["chosen_by"]) == (0, "model")
     assert with_own_cache(cpu).solve(problem, "--tune", "on").steps == 2
+
+
+def test_a_long_run_makes_a_trial_unasked(cpu):
+    problem = {"grid": {"size": [2048, 2048]}, "fields": {"u": {"init": 1}}, "steps": 10**9}
+    problem |= {"update": "u' = (u[1, 0] + u[0, -1]) / 2", "output": {"fields": []}}
+    solver = with_own_cache(cpu)
+    env = harness.environment(cpu.mpi.env | solver.env)
+    command = [str(word) for word in solver.command(problem, name="long")]
+    process = subprocess.Popen(command, env=env, start_new_session=True)
+    try:
+        harness.wait_until(lambda: any(cpu.folder.glob("cache/*.choice")), "the trial's choice")
+    finally:
+        harness.stop(process)
+    assert solver.solve(problem | {"steps": 40}).record["chosen_by"] == "cache"
 
 
 def test_a_run_of_unknown_length_makes_no_trial_unasked(cpu):

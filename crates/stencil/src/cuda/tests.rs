@@ -162,6 +162,16 @@ fn a_card_that_is_slow_in_f64_fuses_fewer_steps() {
 }
 
 #[test]
+fn a_pass_of_one_step_takes_as_long_as_the_cards_own_memory() {
+    let slower = Card {
+        bytes_a_second: Card::H100.bytes_a_second / 4.0,
+        ..Card::H100
+    };
+    let seconds = |card| best(&star(2, 1), 1, [8192, 1, 8192], card).unwrap().seconds;
+    assert!((3.5..4.5).contains(&(seconds(slower) / seconds(Card::H100))));
+}
+
+#[test]
 fn a_wide_stencil_in_three_dimensions_is_not_fused() {
     let depth = |radius| fastest(&star(3, radius), [500; 3], Card::H100).0;
     assert!(depth(1) > 1 && depth(8) == 1);
