@@ -88,7 +88,7 @@ WALLED = "dxb((i != 9 and i != 10) * dxf(p)) + dyb((i != 10) * dyf(p))"
         (
             "grid: {size: [256, 256], spacing: 1 / nx}\nsteps: 1\nfields: {p: {}}\nprecision: f32\n"
             "update: {solve: laplace(p) + p = 1, for: p}",
-            ["roundings of f32"],
+            ["roundings of f32", "not be definite"],
         ),
         (solving("dx(p) + dy(p) + 1e-3 * laplace(p) = 1"), ["not symmetric"]),
         (solving("laplace(p) = 1 / (i - 3)"), ["a right side that is NaN or infinite"]),

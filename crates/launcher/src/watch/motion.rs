@@ -10,13 +10,13 @@ const MOST_STATES: usize = 4096;
 /// The fewest looks in a stretch with tripwires, however rarely a busy host allows one.
 const LEAST_LOOKS: u32 = 8;
 
-/// A polling loop is nearly always in its call. One that is seen outside it more than so many times
-/// in a row computes, and only reads a clock or tests a request now and then.
-const BETWEEN_POLLS: u32 = 6;
+/// A polling loop is mostly in its call, while one that computes only reads a clock or tests a request
+/// now and then. Looks inside a call can lead those outside by so many, which chance does not undo.
+const MOST_LEAD: u32 = 32;
 
 #[derive(Default)]
 pub(super) struct States {
-    /// For each fingerprint, for how many more looks a thread that has it is taken to poll.
+    /// For each fingerprint, by how many the looks inside a call lead.
     seen: HashMap<u64, u32>,
 }
 
@@ -31,12 +31,14 @@ impl States {
         }
         let before = self.seen.get(&lasting).copied();
         // Between two calls of a polling loop, the other registers hold what the call left there.
-        let left = match waits {
-            true => Some(BETWEEN_POLLS),
-            false => before.and_then(|left| left.checked_sub(1)),
+        let lead = before.unwrap_or(0);
+        let polls = waits || lead > 0;
+        let lead = match waits {
+            true => MOST_LEAD.min(lead + 1),
+            false => lead.saturating_sub(1),
         };
-        self.seen.insert(lasting, left.unwrap_or(0));
-        let computes = left.is_none() && self.seen.insert(fleeting, 0).is_none();
+        self.seen.insert(lasting, lead);
+        let computes = !polls && self.seen.insert(fleeting, 0).is_none();
         before.is_none() || computes
     }
 }
@@ -119,10 +121,16 @@ mod tests {
     }
 
     #[test]
-    fn a_loop_that_was_once_seen_in_a_call_still_moves_before_any_verdict() {
-        let mut states = States::default();
-        states.note(true, 1, 100);
-        let first = (1..100).find(|&look| states.note(false, 1, 100 + look));
-        assert!(first.is_some_and(|look| look <= LEAST_LOOKS.into()));
+    fn a_loop_polls_only_if_it_is_mostly_in_its_call() {
+        let longest_stillness_and_moves = |share: f64| {
+            let (mut states, mut random) = (States::default(), fastrand::Rng::with_seed(1));
+            let looks = (2..3000).map(|look| states.note(random.f64() < share, 1, look));
+            let settled = Vec::from_iter(looks.skip(100));
+            let longest = settled.split(|&moved| moved).map(<[bool]>::len).max();
+            (longest, settled.contains(&true))
+        };
+        assert!(longest_stillness_and_moves(0.05).0 < Some(16));
+        assert!(longest_stillness_and_moves(0.2).0 < Some(64));
+        assert!(!longest_stillness_and_moves(0.7).1);
     }
 }
