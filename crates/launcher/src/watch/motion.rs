@@ -11,7 +11,8 @@ const MOST_STATES: usize = 4096;
 const LEAST_LOOKS: u32 = 8;
 
 /// A polling loop is mostly in its call, while one that computes only reads a clock or tests a request
-/// now and then. Looks inside a call can lead those outside by so many, which chance does not undo.
+/// now and then. So a look inside a call adds 1 to a lead, one outside takes 1, and a loop polls while
+/// any lead is left. With this cap, one that goes on to compute is seen to move within so many looks.
 const MOST_LEAD: u32 = 32;
 
 #[derive(Default)]
