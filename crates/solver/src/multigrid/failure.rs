@@ -102,14 +102,12 @@ impl Failure {
         let mut causes = vec![];
         if is_stuck && best < near_rounding {
             let (precision, best) = (self.precision.name(), number(best, 2));
-            let floor = format!(
-                "Most likely the roundings of {precision} allow no less than {best} on this grid. Raise `tolerance`{finer}."
-            );
-            // A stencil that is not definite may get as far, and then wander.
+            let floor = format!("no less than {best} on this grid. Raise `tolerance`{finer}.");
             if self.fault == Fault::Stalled && !nature.has_negative_mass {
-                return floor;
+                return format!("Most likely the roundings of {precision} allow {floor}");
             }
-            causes.push(floor);
+            // A stencil that is not definite may get as far, and then wander.
+            causes.push(format!("The roundings of {precision} may allow {floor}"));
         }
         if self.fault == Fault::Unfinished && is_falling {
             causes.push("It may only need more iterations: raise `at_most`.".to_owned());
@@ -127,14 +125,11 @@ impl Failure {
         if nature.is_singular {
             causes.push("The system is singular, and its right side may have a part that no solution meets.".to_owned());
         }
-        if !nature.has_negative_mass && nature.is_symmetric && !nature.is_uniform {
+        let looks_definite = nature.is_symmetric && !nature.has_negative_mass;
+        if looks_definite && !nature.is_uniform {
             causes.push("Look for coefficients of the wrong sign, and for a region that obstacles close off and whose sources do not balance.".to_owned());
-        }
-        if !nature.has_negative_mass && nature.is_symmetric && nature.is_uniform && is_stuck {
+        } else if looks_definite && (is_stuck || causes.is_empty()) {
             causes.push(format!("Look for coefficients of the wrong sign, as in laplace({unknown}) + k^2 * {unknown}."));
-        }
-        if causes.is_empty() {
-            causes.push("Look for coefficients of the wrong sign.".to_owned());
         }
         causes.join("\n")
     }
