@@ -27,6 +27,8 @@ def chart(table: dict[str, Any]) -> str:
     # A grid that fits the cache has no memory roofline to speak of.
     rows = [row for row in table["rows"] if row["one_step_rate"] and "solve" not in row]
     rows = [row for row in rows if math.prod(row["size"]) > 1e7]
+    # Each scheme is drawn once.
+    rows = [row for row in rows if not row["name"].endswith(", as rates")]
     unit = WIDTH / max(row["rate"] / row["roofline"] for row in rows)
     bottom = TOP + ROW * len(rows)
     parts = [

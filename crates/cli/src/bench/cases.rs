@@ -68,6 +68,22 @@ macro_rules! scheme {
     };
 }
 
+/// The scheme of the same name, written with `dt(u) =` and an integrator.
+macro_rules! as_rates {
+    ($file:literal, $precision:literal, $scales:expr) => {
+        Case {
+            name: concat!($file, " ", $precision, ", as rates"),
+            origin: Origin::Scheme(include_str!(concat!(
+                "../../schemes/rates/",
+                $file,
+                ".yaml"
+            ))),
+            on_gpu: $scales[0],
+            on_cpu: $scales[1],
+        }
+    };
+}
+
 const LARGE: [Scale; 2] = [Scale(&[16384; 2], 840), Scale(&[8192; 2], 48)];
 const ODD: [Scale; 2] = [Scale(&[16381; 2], 840), Scale(&[8191; 2], 48)];
 const MEDIUM: [Scale; 2] = [Scale(&[8192; 2], 840), Scale(&[4096; 2], 48)];
@@ -157,14 +173,22 @@ pub const CASES: &[Case] = &[
         SYSTEM,
     ),
     scheme!("euler2d_kh", "f64", GAS),
+    as_rates!("euler2d_kh", "f64", GAS),
     scheme!("burgers2d_rk3", "f64", SHEET),
+    as_rates!("burgers2d_rk3", "f64", SHEET),
     scheme!("burgers2d_rk3_onestage", "f64", SHEET),
     scheme!("cahn_hilliard2d", "f64", SHEET),
+    as_rates!("cahn_hilliard2d", "f64", SHEET),
     scheme!("heat3d_rk4", "f32", SOLID),
+    as_rates!("heat3d_rk4", "f32", SOLID),
     scheme!("elastic2d", "f32", SHEET),
+    as_rates!("elastic2d", "f32", SHEET),
     scheme!("elastic3d", "f32", SOLID),
+    as_rates!("elastic3d", "f32", SOLID),
     scheme!("maxwell3d", "f32", SOLID),
+    as_rates!("maxwell3d", "f32", SOLID),
     scheme!("maxwell3d_cpml", "f32", SOLID),
+    as_rates!("maxwell3d_cpml", "f32", SOLID),
 ];
 
 /// A shot with its absorbing edges, source and receivers, and the case that has none of them.
