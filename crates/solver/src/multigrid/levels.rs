@@ -8,12 +8,10 @@ use gridloom_stencil::ir::Operator;
 use gridloom_stencil::region::Region;
 
 use crate::device::multigrid::Grid;
-use crate::plan::{BlockId, Partition};
+use crate::plan::{BlockId, Partition, coarsenings};
 
 /// Blocks with fewer nodes than this spend their time on messages.
 const LEAST_NODES: usize = 16_384;
-/// A smoother leaves errors rough along an axis whose weights are less than this share of another's.
-const STRONG: f64 = 0.5;
 
 /// The nodes of a block along one axis, which may be none.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -113,31 +111,21 @@ impl Shape {
     /// not coarsened is the last, or is followed by itself in fewer blocks.
     pub fn hierarchy(mut self, strengths: [f64; 3]) -> Vec<Self> {
         // A wall has no weight between nodes.
-        let mut strengths = [0, 1, 2].map(|axis| {
+        let strengths = [0, 1, 2].map(|axis| {
             let faces = self.grid.size[axis] - 1 + self.grid.is_periodic[axis];
             strengths[axis] * f64::from(self.grid.size[axis]) / f64::from(faces.max(1))
         });
         let mut all = vec![];
-        loop {
-            let own = [0, 1, 2].map(|axis| match self.grid.size[axis] {
-                1 => 0.0,
-                _ => strengths[axis],
-            });
-            let most = own.into_iter().fold(0.0, f64::max);
-            self.grid.is_coarsened = own.map(|own| (own > 0.0 && own >= STRONG * most).into());
-            if self.grid.is_coarsened == [0; 3] {
-                all.push(self);
-                return all;
-            }
-            for axis in (0..3).filter(|&axis| self.grid.is_coarsened[axis] == 1) {
-                strengths[axis] /= 4.0;
-            }
+        for is_coarsened in coarsenings(self.grid.size.map(i64::from), strengths) {
+            self.grid.is_coarsened = is_coarsened.map(i32::from);
             let next = self.coarser();
             all.push(std::mem::replace(&mut self, next));
             if let Some(gathered) = self.gathered() {
                 all.push(std::mem::replace(&mut self, gathered));
             }
         }
+        all.push(self);
+        all
     }
 }
 
@@ -150,6 +138,7 @@ mod tests {
             number: 0,
             is_star: true,
             is_uniform: [false; 2],
+            strengths,
             is_periodic: [true; 3],
             is_halved: [[false; 2]; 3],
             fields: vec![],

@@ -1,8 +1,10 @@
 //! What solves and repeats add to a plan.
 
+use gridloom_stencil::ir::Operator;
 use gridloom_stencil::program::Program;
 use gridloom_stencil::region::Region;
 
+use super::coarsenings;
 use super::schedule::{self, Work};
 
 /// Turns the work of a step, with a pass for each stage, into that with its solves and repeats.
@@ -49,36 +51,37 @@ pub fn weave(program: &Program, straight: Vec<Work>) -> Vec<Work> {
     woven
 }
 
-/// About what the solves of a program allocate for the nodes of `own`. It is more for a stencil that
-/// is not symmetric, or whose spacings are very unequal.
-pub fn bytes(program: &Program, own: Region) -> u64 {
+/// About what the solves of a program allocate for the nodes of `own`, in a grid of this `size`. It is
+/// more for a stencil that turns out not to be symmetric.
+pub fn bytes(program: &Program, size: [i64; 3], own: Region) -> u64 {
     let (solves, axes) = (&program.update.steering.solves, program.dimensions as u64);
-    let is_first = |&(number, entry): &(usize, usize)| {
-        solves[..number].iter().all(|other| other.entry != entry)
-    };
-    let firsts = solves
-        .iter()
-        .map(|solve| solve.entry)
-        .enumerate()
-        .filter(is_first);
-    let padded = own
-        .size()
-        .map(|nodes| if nodes > 1 { nodes as u64 + 3 } else { 1 });
-    let cells = firsts.map(|(number, _)| {
-        let operator = &solves[number].operator;
-        let shared = (0..2).filter(|&axis| operator.is_uniform[axis]);
-        let nodes: u64 = padded.iter().product();
-        let matrix = (axes + 2) * nodes
-            / shared
-                .map(|axis| padded[axis].div_ceil(10))
-                .product::<u64>();
-        let (level, krylov) = (3 * nodes + matrix, if operator.is_star { 1 } else { 4 });
-        // In a medium of grains, coarser levels have links to half of their neighbours.
-        let coarser = match operator.is_uniform {
-            [true, true] => level,
-            _ => (5 + 3_u64.pow(axes as u32) / 2) * nodes,
-        };
-        level + coarser / ((1 << axes) - 1) + krylov * nodes
+    let firsts = solves.iter().enumerate().filter(|(number, solve)| {
+        (solves[..*number].iter()).all(|other| other.entry != solve.entry)
     });
+    let cells = firsts.map(|(_, solve)| cells(&solve.operator, axes, size, own.size()));
     4 * cells.sum::<u64>()
+}
+
+/// Those of all levels, for a block whose finest level has the size `own`.
+fn cells(operator: &Operator, axes: u64, size: [i64; 3], mut own: [i64; 3]) -> u64 {
+    let level = |own: [i64; 3], vectors: u64, may_have_links: bool| {
+        let padded = own.map(|nodes| if nodes > 1 { nodes as u64 + 3 } else { 1 });
+        let nodes: u64 = padded.iter().product();
+        let shared = (0..2).filter(|&axis| operator.is_uniform[axis]);
+        let copies: u64 = shared.map(|axis| padded[axis].div_ceil(10)).product();
+        let matrix = match may_have_links {
+            true => (3_u64.pow(axes as u32) / 2 + 2) * nodes,
+            false => (axes + 2) * nodes / copies,
+        };
+        vectors * nodes + matrix
+    };
+    let finest = level(own, if operator.is_star { 4 } else { 7 }, false);
+    let coarser = coarsenings(size, operator.strengths).map(|is_coarsened| {
+        for axis in (0..3).filter(|&axis| is_coarsened[axis]) {
+            own[axis] = (own[axis] + 1) / 2;
+        }
+        // In a medium of grains, these have links to half of their neighbours.
+        level(own, 3, operator.is_uniform != [true; 2])
+    });
+    finest + coarser.sum::<u64>()
 }

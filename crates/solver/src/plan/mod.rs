@@ -8,6 +8,7 @@ mod box_copy;
 mod buffers;
 mod candidates;
 mod choices;
+mod coarsening;
 mod compact;
 pub mod coupling;
 mod domain;
@@ -40,6 +41,7 @@ pub use box_copy::BoxCopy;
 pub use buffers::Buffers;
 pub use candidates::Candidate;
 pub use choices::{Choices, Target, TileSettings};
+pub use coarsening::coarsenings;
 pub use compact::Compact;
 pub use domain::{Domain, Face, FieldHalo};
 pub use fusion::Fusion;
@@ -223,7 +225,8 @@ impl Plan {
         };
         let buffers = self.layout(own).of_buffers(&self.program).into_iter();
         let cells = buffers.map(|own| own.layout.cells as u64).sum::<u64>() + saved as u64;
-        cells * self.program.precision.bytes() as u64 + iterated::bytes(&self.program, own)
+        let solves = iterated::bytes(&self.program, self.domain.partition.size, own);
+        cells * self.program.precision.bytes() as u64 + solves
     }
 
     /// Whether its blocks cut through the terms of an l2 norm, being too thin not to.

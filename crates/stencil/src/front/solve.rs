@@ -12,7 +12,8 @@ use super::step::{Auxiliary, Lowered, Step};
 use super::{Compiler, Faces, Place, finite};
 use crate::ir::graph::{FIELDS, Graph, Limit};
 use crate::ir::{
-    Binary, FieldId, Global, Image, Offset, Op, Operator, Precision, Solve, Term, Unary, ValueId,
+    Binary, FieldId, Global, Globals, Image, Offset, Op, Operator, Precision, Solve, Term, Unary,
+    ValueId,
 };
 use crate::region::storage_axes;
 
@@ -242,12 +243,36 @@ impl Compiler {
             number: number.unwrap_or(step.operators.len() - 1),
             is_star: equation.coefficients.keys().all(|offset| axes(offset) <= 1),
             is_uniform: [0, 1].map(|axis| varies & (FIELDS | 1 << axis) == 0),
+            strengths: self.strengths(&equation.coefficients),
             is_periodic: rules.map(|sides| sides[0].is_periodic()),
             is_halved: rules
                 .map(|sides| sides.map(|rule| rule.image == Image::Mirrored { on_node: true })),
             fields: fields.collect(),
             globals: globals.collect(),
             uses_step: ops().any(|op| op == Op::Step),
+        }
+    }
+
+    /// See [`Operator::strengths`].
+    fn strengths(&self, coefficients: &Coefficients) -> [f64; 3] {
+        let middle = self.walls.size.map(|nodes| nodes as i64 / 2);
+        let guess = |id: ValueId| {
+            let mut formula = self.graph.formula(id);
+            for op in &mut formula.ops {
+                if matches!(op, Op::Global(_) | Op::Step) {
+                    *op = Op::Const(1.0);
+                }
+            }
+            formula.at(middle, &Globals::START, |_, _| 1.0)
+        };
+        let strengths = [0, 1, 2].map(|axis| {
+            let along = coefficients.iter().filter(|(offset, _)| offset[axis] != 0);
+            along.map(|(_, &id)| guess(id)).sum::<f64>().abs()
+        });
+        // A field of 1 may mark an obstacle, which tells nothing.
+        match strengths.iter().sum::<f64>().is_normal() {
+            true => strengths,
+            false => [1.0; 3],
         }
     }
 }

@@ -31,6 +31,9 @@ pub struct Operator {
     pub is_star: bool,
     /// Whether its terms are the same in every plane, and in every row, except at the faces.
     pub is_uniform: [bool; 2],
+    /// A guess at the size of its weights along each axis, for planning memory: those at the middle of
+    /// the grid, were every field and scalar 1.
+    pub strengths: [f64; 3],
     pub is_periodic: [bool; 3],
     /// The faces whose mirror turns on the last node. Halving their rows keeps a matrix symmetric.
     pub is_halved: [[bool; 2]; 3],
