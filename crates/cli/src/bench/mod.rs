@@ -76,10 +76,19 @@ impl std::fmt::Display for CannotRun {
     }
 }
 
+fn mark(error: anyhow::Error) -> anyhow::Error {
+    match error.is::<CollectiveError>() {
+        true => error.context(CannotRun),
+        false => error,
+    }
+}
+
 struct Timing {
     row: Row,
     /// Of the fields that change, on the root.
     checksum: u64,
+    /// The trips through memory in a round of steps.
+    passes: usize,
 }
 
 impl Bench {
@@ -95,12 +104,13 @@ impl Bench {
         }
     }
 
-    /// A case with default options and with one step a pass, which must give the same bytes.
+    /// A case with default options and with a pass for each stage, which must give the same bytes.
     pub fn row(&self, case: &Case) -> Result<Row> {
         let scale = self.scale(case);
         let timing = self.time(case, scale, &self.hardware, self.options.clone())?;
         let mut one_step_rate = timing.row.rate;
-        if timing.row.fuse > 1 {
+        let by_stage = self.setup(case, scale, &self.hardware, &self.with_depth(1))?;
+        if timing.row.fuse > 1 || timing.passes < by_stage.summary().kernels.len() {
             let plain = self.time(case, scale, &self.hardware, self.with_depth(1))?;
             ensure!(
                 plain.checksum == timing.checksum,
@@ -168,6 +178,16 @@ impl Bench {
         Ok(())
     }
 
+    fn setup(
+        &self,
+        case: &Case,
+        scale: Scale,
+        hardware: &Hardware,
+        options: &Options,
+    ) -> Result<Setup> {
+        Setup::new(case.problem(scale)?, &self.comm, hardware, options).map_err(mark)
+    }
+
     fn time(
         &self,
         case: &Case,
@@ -175,12 +195,7 @@ impl Bench {
         hardware: &Hardware,
         options: Options,
     ) -> Result<Timing> {
-        let mark = |error: anyhow::Error| match error.is::<CollectiveError>() {
-            true => error.context(CannotRun),
-            false => error,
-        };
-        let setup =
-            Setup::new(case.problem(scale)?, &self.comm, hardware, &options).map_err(mark)?;
+        let setup = self.setup(case, scale, hardware, &options)?;
         // The runs that check a row are given their depth.
         let is_check = options.fuse != self.options.fuse;
         let setup = setup.tuned(if is_check { Tune::Off } else { self.tune }, &mut ())?;
@@ -220,6 +235,7 @@ impl Bench {
         Ok(Timing {
             row,
             checksum: hasher.digest(),
+            passes: plan.kernels.len(),
         })
     }
 }
