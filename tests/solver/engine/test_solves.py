@@ -136,9 +136,18 @@ GRAINS = {
 }
 
 
-def conduction(metal, size):
+# The conductivity of a face, from the resistivities on either side.
+MEANS = {
+    "harmonic": "2 / (r + r{})",
+    "arithmetic": "(1 / r + 1 / r{}) / 2",
+    "geometric": "1 / sqrt(r * r{})",
+    "one-sided": "1 / r",
+}
+
+
+def conduction(metal, size, mean="harmonic"):
     steps = zip("xyz", np.eye(len(size), dtype=int).tolist(), strict=False)
-    left = (f"d{axis}b(2 / (r + r{step}) * d{axis}f(p))" for axis, step in steps)
+    left = (f"d{axis}b({MEANS[mean].format(step)} * d{axis}f(p))" for axis, step in steps)
     return {
         "grid": {"size": size, "spacing": "1 / nx", "origin": "hx / 2"},
         "fields": {"p": {}, "r": {"init": f"if({metal}, 1e-3, 1)", "boundary": "symmetric"}},
@@ -153,6 +162,55 @@ def conduction(metal, size):
 def test_jumps_of_1000_take_twenty(cpu, medium, nodes):
     problem = conduction(MEDIA[medium], [nodes] * 2)
     assert cpu.solve(problem).record["solves"][0]["iterations"] <= 20
+
+
+def blocks(size, width, share, mean):
+    """Blocks of metal at random, many of which touch only at corners."""
+    is_metal = np.random.default_rng(1).random([-(-n // width) for n in size]) < share
+    is_metal = is_metal[np.ix_(*(np.arange(n) // width for n in size))]
+    problem = conduction("0", size, mean)
+    problem["fields"]["r"]["init"] = np.where(is_metal, 1e-3, 1)
+    return problem
+
+
+@pytest.mark.parametrize("mean", MEANS)
+@pytest.mark.parametrize(
+    ("size", "width", "share", "most"),
+    [
+        ([300, 301], 8, 0.5, 14),
+        ([300, 301], 3, 0.3, 14),
+        ([300, 301], 1, 0.25, 18),
+        ([300, 301], 1, 0.4, 18),
+        ([36, 37, 35], 4, 0.2, 12),
+    ],
+    ids=str,
+)
+def test_any_mean_at_the_faces_takes_few_iterations(cpu, size, width, share, most, mean):
+    assert cpu.solve(blocks(size, width, share, mean)).record["solves"][0]["iterations"] <= most
+
+
+def test_random_nodes_take_twenty_with_unequal_spacings(cpu):
+    problem = blocks([400, 400], 1, 0.5, "harmonic")
+    problem["grid"]["spacing"] = ["1 / nx", "3 / nx"]
+    assert cpu.solve(problem).record["solves"][0]["iterations"] <= 20
+
+
+@pytest.mark.parametrize(
+    ("size", "width"),
+    [
+        ([25, 22], 1),
+        pytest.param([13, 12, 14], 2, marks=pytest.mark.slow),
+        *(pytest.param([301, 530], width, marks=pytest.mark.gpu) for width in (1, 8)),
+        *(pytest.param([67, 44, 71], width, marks=pytest.mark.gpu) for width in (1, 4)),
+    ],
+    ids=str,
+)
+def test_devices_and_ranks_change_no_bit_where_grains_touch_at_corners(cpu, gpu, size, width):
+    problem = blocks(size, width, 0.3, "one-sided")
+    expected = cpu.solve(problem)
+    assert_same_solve(gpu.solve(problem), expected)
+    split = "x".join(["1", "2", "2"][-len(size) :])
+    assert_same_solve(cpu.solve(problem, "--split", split, ranks=4), expected)
 
 
 @pytest.mark.parametrize("medium", GRAINS)
@@ -254,30 +312,42 @@ def test_a_gpu_changes_no_bit_in_grains_a_penalty_and_a_repeat(cpu, gpu, size):
     assert_same_solve(gpu.solve(problem), expected)
 
 
-def test_memory_stays_under_eight_fields_and_as_planned(emulated, tmp_path):
+def growth(emulated, tmp_path, problem_of, sizes):
+    """By how many fields the emulator's peak and the plan grow from one size to another. The peak
+    is without the buffer through which the host reads a grid, which is as large as a small one."""
+
     def bytes_of(size):
-        sets = setting(grid__size=size, update="{solve: -laplace(p) = 1, for: p, tolerance: 0.9}")
-        run = emulated.but(env={"EMULATOR_REPORT": tmp_path / str(size)}).solve("poisson2d", *sets)
-        peak = int((tmp_path / str(size)).read_text().split()[1])
-        return np.array([peak, run.record["devices"][0]["devices"][0]["bytes"], 8 * np.prod(size)])
-
-    peak, planned, field = bytes_of([200, 380]) - bytes_of([20, 380])
-    # The buffer through which the host reads a grid is as large as a small one.
-    assert peak < 8 * field and planned == pytest.approx(peak - field, rel=0.1)
-
-
-def test_memory_stays_under_eight_fields_in_grains(emulated, tmp_path):
-    def peak(size):
-        problem = conduction(MEDIA["chequerboard"], size)
+        report, problem = tmp_path / str(size), problem_of(size)
         problem["update"]["tolerance"] = 0.9
-        report = tmp_path / str(size)
         run = emulated.but(env={"EMULATOR_REPORT": report}).solve(problem)
         planned = run.record["devices"][0]["devices"][0]["bytes"]
         return np.array([int(report.read_text().split()[1]), planned, 8 * np.prod(size)])
 
-    used, planned, field = peak([250, 250]) - peak([130, 250])
-    # Besides, there are the coefficient and the buffer through which the host reads a grid.
-    assert used - 2 * field < min(8 * field, planned - field)
+    peak, planned, field = bytes_of(sizes[1]) - bytes_of(sizes[0])
+    return peak / field - 1, planned / field
+
+
+@pytest.mark.parametrize("spacing", [[1, 1], [1, 9]], ids=str)
+def test_memory_stays_under_eight_fields_and_as_planned(emulated, tmp_path, spacing):
+    def poisson(size):
+        update = {"solve": "-laplace(p) = 1", "for": "p"}
+        grid = {"size": size, "spacing": spacing}
+        return {"grid": grid, "fields": {"p": {}}, "update": update, "steps": 1}
+
+    used, planned = growth(emulated, tmp_path, poisson, [[40, 380], [200, 380]])
+    assert used < 7 and planned == pytest.approx(used, rel=0.1)
+
+
+@pytest.mark.parametrize(("stretch", "most"), [(1, 8), (9, 11)])
+def test_the_plan_has_room_for_levels_in_grains(emulated, tmp_path, stretch, most):
+    def chequerboard(size):
+        problem = conduction("mod(floor(i / 19) + floor(j / 19), 2)", size)
+        problem["grid"]["spacing"] = [1, stretch]
+        return problem
+
+    used, planned = growth(emulated, tmp_path, chequerboard, [[130, 250], [250, 250]])
+    # One of those fields is the coefficient.
+    assert used - 1 < most and used < planned < 1.2 * used
 
 
 def flow(**sets):

@@ -64,7 +64,7 @@ impl Hierarchy {
         if has_halos {
             level.exchange(machine, rhs, Wanted::Halo)?;
         }
-        let factors = &self.factors[number];
+        let factors = &self.smoothing[number].factors;
         let steps = steps(factors, level, next);
         // Each step goes from one vector to the other, and the last ends in the result.
         let mut left = steps.iter().filter(|step| step.0 != Kind::Restrict).count();
@@ -112,7 +112,7 @@ impl Hierarchy {
             let interpolation = Interpolation { fine, coarse };
             interpolation.down(machine, [x, spare, CYCLE[0]], Some(rhs), 0.0)?;
             self.visit(machine, number + 1, CYCLE, false)?;
-            return interpolation.up(machine, spare, Some(x), 0.0);
+            return interpolation.up(machine, spare, Some(x), 0.0, self.smoothing[number].gain);
         }
         fine.exchange(machine, x, Wanted::Halo)?;
         fine.each(machine, Kind::Restrict, |part, task| {

@@ -9,10 +9,10 @@ use super::failure::Fault;
 use super::interpolation::Interpolation;
 use super::level::{EDGE, Form, Level, Name};
 use super::levels::Shape;
-use super::looseness::{self, Degree};
+use super::looseness::{self, Looseness};
 use super::machine::{Machine, Route};
 use super::routes::Wanted;
-use super::smoother;
+use super::smoother::{self, Smoothing};
 use crate::device::multigrid::{Kind, SUMS, Sum, Task};
 
 /// Along an axis, since tasks count in 32 bits.
@@ -51,8 +51,8 @@ pub struct Hierarchy {
     pub levels: Vec<Level>,
     /// For each level that is followed by itself in fewer blocks, the routes there and back.
     pub gathers: Vec<Option<[Route; 2]>>,
-    /// For each level, those of its smoother's steps.
-    pub factors: Vec<Vec<f64>>,
+    /// For each level.
+    pub smoothing: Vec<Smoothing>,
     pub nature: Nature,
 }
 
@@ -72,7 +72,7 @@ impl Hierarchy {
         Ok(Self {
             levels: vec![Level::new(machine, shape, solve.operator.is_uniform)?],
             gathers: vec![],
-            factors: vec![],
+            smoothing: vec![],
             nature: Nature::default(),
         })
     }
@@ -106,7 +106,7 @@ impl Hierarchy {
         let [strengths @ .., barriers] = survey(Kind::Strengths, [BARRIER, 0.0, 0.0])?;
         let [live, anchors, negative, volume] = survey(Kind::Survey, [0.0; 3])?;
         self.plan(machine, solve, strengths)?;
-        let degrees = self.coarsen(machine, barriers == 0.0)?;
+        let looseness = self.coarsen(machine, barriers == 0.0)?;
         self.nature = Nature {
             scale,
             is_symmetric: form.is_symmetric,
@@ -116,7 +116,7 @@ impl Hierarchy {
             live,
             volume,
         };
-        self.factors = smoother::factors(&self.levels, &degrees, &self.nature);
+        self.smoothing = smoother::plan(&self.levels, &looseness, &self.nature);
         machine.flush().map(Ok)
     }
 
@@ -151,15 +151,15 @@ impl Hierarchy {
 
     /// Joins pairs of nodes, and gives the looseness of each level. If one is loose and the levels
     /// `may_interpolate`, they do so from the level above it, which has already blurred the gaps.
-    fn coarsen(&mut self, machine: &mut Machine, may_interpolate: bool) -> Result<Vec<Degree>> {
+    fn coarsen(&mut self, machine: &mut Machine, may_interpolate: bool) -> Result<Vec<Looseness>> {
         let (form, count) = (self.levels[0].form, self.levels.len());
-        let mut degrees = vec![None; count];
+        let mut found = vec![Looseness::default(); count];
         for number in 0..count - 1 {
             let shape = &self.levels[number].shape;
             if form.is_symmetric {
-                degrees[number] = looseness::of_pairs(machine, &self.levels, number)?;
+                found[number] = looseness::of_pairs(machine, &self.levels, number)?;
             }
-            if !may_interpolate || degrees[number].is_none() || shape.nodes() <= SMALL {
+            if !may_interpolate || found[number].degree.is_none() || shape.nodes() <= SMALL {
                 self.derive(machine, number + 1, form)?;
                 continue;
             }
@@ -167,12 +167,11 @@ impl Hierarchy {
                 (self.levels).partition_point(|level| level.shape.depth < shape.depth.max(1));
             for coarse in first..count {
                 self.derive(machine, coarse, Form::LINKED)?;
-                degrees[coarse - 1] =
-                    looseness::of_interpolation(machine, &self.levels, coarse - 1)?;
+                found[coarse - 1] = looseness::of_interpolation(machine, &self.levels, coarse - 1)?;
             }
             break;
         }
-        Ok(degrees)
+        Ok(found)
     }
 
     /// Sets the matrix of a level from that of the one above.

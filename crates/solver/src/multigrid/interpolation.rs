@@ -5,6 +5,10 @@
 //! *bond*: the weights towards it, summed across the other axes. So a node in a grain of metal follows
 //! that grain, whichever parent is nearer.
 //!
+//! Two rules go beyond Dendy's, for grains that touch at corners. With weights along the axes alone, a
+//! bond is as strong as any detour of three weights to that neighbour. With links, the one to a
+//! diagonal neighbour counts only as far as that node holds on to the bond's end.
+//!
 //! The shares are worked out each time that they are used, since they would take more memory than
 //! the next level's matrix.
 
@@ -34,9 +38,16 @@ impl Interpolation<'_> {
         self.fine.shape.grid.coarsened().count_ones()
     }
 
-    /// Interpolates the coarse result into `out`, and adds that to any `sum`. Masses and walls are
-    /// taken to have the value `held`.
-    pub fn up(&self, machine: &mut Machine, out: Name, sum: Option<Name>, held: f64) -> Result<()> {
+    /// Interpolates `gain` times the coarse result into `out`, and adds that to any `sum`. Masses and
+    /// walls are taken to have the value `held`.
+    pub fn up(
+        &self,
+        machine: &mut Machine,
+        out: Name,
+        sum: Option<Name>,
+        held: f64,
+        gain: f64,
+    ) -> Result<()> {
         for count in 0..=self.axes() {
             if count > 0 {
                 self.fine.exchange(machine, out, self.fine.reach())?;
@@ -45,7 +56,7 @@ impl Interpolation<'_> {
                 self.fine
                     .each(machine, Kind::Interpolate, |part, task| Task {
                         axis,
-                        numbers: [held, 0.0, 0.0],
+                        numbers: [held, gain, 0.0],
                         x: sum.map_or(Array::default(), |sum| part.array(sum)),
                         other: self.coarse.part(part.slot).array(CYCLE[1]),
                         out: part.array(out),
@@ -104,7 +115,7 @@ impl Interpolation<'_> {
                 out: part.array(x),
                 ..task
             })?;
-            self.up(machine, x, None, held)?;
+            self.up(machine, x, None, held, 1.0)?;
             self.down(machine, [x, spare, out], None, held)
         };
         let colours = [0, 1, 2].map(|axis| self.coarse.shape.grid.colours(axis));

@@ -11,27 +11,43 @@ use super::level::Level;
 use super::machine::Machine;
 use crate::device::multigrid::{Kind, Task};
 
-/// The looseness at which each degree begins. A uniform medium has up to 12.
-const DEGREES: [f64; 3] = [40.0, 160.0, 640.0];
+/// The looseness at which each degree begins, for pairs. A uniform medium has up to 12.
+const OF_PAIRS: [f64; 3] = [40.0, 160.0, 640.0];
+/// The same for nodes that are interpolated, which have up to 5 there.
+const OF_BONDS: [f64; 3] = [12.0, 160.0, 640.0];
 /// On the finest level, so many loose places are left to conjugate gradients, which is cheaper.
 const FEW: f64 = 4.0;
 
-/// The highest of those that more than a few places have.
-pub type Degree = Option<usize>;
+#[derive(Clone, Copy, Default)]
+pub struct Looseness {
+    /// The highest that more than a few places have.
+    pub degree: Option<usize>,
+    /// The loose places for each node of the level.
+    pub share: f64,
+}
 
-fn counting(task: Task) -> Task {
+fn counting(task: Task, numbers: [f64; 3]) -> Task {
     Task {
         sums: 3,
-        numbers: DEGREES,
+        numbers,
         ..task
     }
 }
 
 /// From what the tasks have counted on a level, where each count stands for so many `places`.
-fn degree(machine: &mut Machine, levels: &[Level], number: usize, places: i64) -> Result<Degree> {
-    let share = levels[number].shape.nodes() as f64 / levels[0].shape.nodes() as f64;
+fn counted(
+    machine: &mut Machine,
+    levels: &[Level],
+    number: usize,
+    places: i64,
+) -> Result<Looseness> {
+    let [nodes, finest] = [number, 0].map(|number| levels[number].shape.nodes() as f64);
     let [counts @ .., _] = machine.values()?;
-    Ok((counts.iter()).rposition(|&count| count * places as f64 > FEW * share))
+    let counts = counts.map(|count| count * places as f64);
+    Ok(Looseness {
+        degree: (counts.iter()).rposition(|&count| count > FEW * (nodes / finest)),
+        share: counts[0] / nodes,
+    })
 }
 
 fn is_judged(level: &Level) -> bool {
@@ -39,10 +55,10 @@ fn is_judged(level: &Level) -> bool {
 }
 
 /// That of the parents, if the next level joins pairs. Collective.
-pub fn of_pairs(machine: &mut Machine, levels: &[Level], number: usize) -> Result<Degree> {
+pub fn of_pairs(machine: &mut Machine, levels: &[Level], number: usize) -> Result<Looseness> {
     let (fine, coarse) = (&levels[number], &levels[number + 1]);
     if !is_judged(fine) {
-        return Ok(None);
+        return Ok(Looseness::default());
     }
     let size = coarse.shape.grid.size.map(i64::from);
     // The middle plane of a uniform matrix stands for all, and likewise the middle row.
@@ -52,9 +68,9 @@ pub fn of_pairs(machine: &mut Machine, levels: &[Level], number: usize) -> Resul
             let middle = size[axis] / 2;
             own.along(axis, own.lo[axis].max(middle), own.hi[axis].min(middle + 1))
         });
-        counting(task).on(parents)
+        counting(task, OF_PAIRS).on(parents)
     })?;
-    degree(
+    counted(
         machine,
         levels,
         number,
@@ -63,15 +79,19 @@ pub fn of_pairs(machine: &mut Machine, levels: &[Level], number: usize) -> Resul
 }
 
 /// That of the nodes between, if the level interpolates from the next. Collective.
-pub fn of_interpolation(machine: &mut Machine, levels: &[Level], number: usize) -> Result<Degree> {
+pub fn of_interpolation(
+    machine: &mut Machine,
+    levels: &[Level],
+    number: usize,
+) -> Result<Looseness> {
     let level = &levels[number];
     if !is_judged(level) {
-        return Ok(None);
+        return Ok(Looseness::default());
     }
     for axis in (1..=3).flat_map(|count| sets(level, count)) {
         level.each(machine, Kind::BondLooseness, |_, task| {
-            counting(Task { axis, ..task })
+            counting(Task { axis, ..task }, OF_BONDS)
         })?;
     }
-    degree(machine, levels, number, 1)
+    counted(machine, levels, number, 1)
 }

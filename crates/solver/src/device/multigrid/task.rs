@@ -191,8 +191,8 @@ pub enum Kind {
     /// `out = rhs - A x`. With no `rhs`, that is `a` times the sum of the row.
     Defect,
     /// At the nodes that are between along the bits of `axis`, `out` is the mean of the neighbours'
-    /// by their bonds, and of `a` by the anchor. At those that the next level keeps, it is their
-    /// `other`. It is added to any `x`.
+    /// by their bonds, and of `a` by the anchor. At those that the next level keeps, it is `b`
+    /// times their `other`. It is added to any `x`.
     ///
     /// The *anchor* is the mass and the walls along those axes. Links do not tell these apart, so
     /// beside no wall but one of another axis they have none.
@@ -200,7 +200,7 @@ pub enum Kind {
     /// The transpose. At those nodes, `x` takes in the `x` of neighbours by their bonds to it, and is
     /// divided by its anchor and bonds. At those that the next level keeps, the sum is their `out`.
     Distribute,
-    /// As `Looseness`, at those nodes, for the ratio of the diagonal to the anchor and bonds.
+    /// As `Looseness`, at those nodes, for the ratio of the diagonal to the mass, anchor and bonds.
     BondLooseness,
 }
 

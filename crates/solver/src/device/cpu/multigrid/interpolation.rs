@@ -2,46 +2,11 @@
 //! `interpolation.cu`. Each task works out whole stretches of a row, and keeps its own nodes.
 
 use std::array::from_fn;
-use std::ops::Range;
-
-use gridloom_stencil::region::Node;
 
 use super::assembly::positive;
+use super::bonds::{clear, update};
 use super::piece::{LANES, Piece, Room, Vector};
-use crate::device::multigrid::Array;
-use crate::device::multigrid::links::{self, Axes, Offsets};
-
-/// The least bond through a face, as a share of the diagonal. So a node whose weights all run along
-/// other axes takes a plain mean.
-const LEAST_BOND: f32 = 1.0 / (1 << 24) as f32;
-
-#[inline(always)]
-fn least_bond(inverse: f32) -> f32 {
-    let share = LEAST_BOND / inverse.abs();
-    if inverse == 0.0 { 1.0 } else { share }
-}
-
-#[inline(always)]
-fn update(row: &mut [Vector], with: &[Vector], join: impl Fn(f32, f32) -> f32) {
-    for (own, other) in row.iter_mut().zip(with) {
-        *own = from_fn(|lane| join(own[lane], other[lane]));
-    }
-}
-
-#[inline(always)]
-fn clear(row: &mut [Vector], places: Range<usize>) {
-    if !places.is_empty() {
-        row.as_flattened_mut()[places].fill(0.0);
-    }
-}
-
-/// The axis and the side of an offset that is along one axis.
-#[inline(always)]
-fn face(offset: Node) -> Option<(usize, usize)> {
-    let mut axes = (0..3).filter(|&axis| offset[axis] != 0);
-    let axis = axes.next().filter(|_| axes.next().is_none())?;
-    Some((axis, usize::from(offset[axis] > 0)))
-}
+use crate::device::multigrid::{Array, links};
 
 impl Piece<'_> {
     /// From the first to the last of its nodes that are between along the task's axes and no others,
@@ -57,15 +22,6 @@ impl Piece<'_> {
         (differs(0) + differs(1) == 0).then(|| (self.at(first, further + 1), step))
     }
 
-    /// The neighbours along some `axes` that a node can have a bond with.
-    #[inline(always)]
-    fn bonded(&self, axes: Axes) -> Offsets {
-        match self.task.matrix.has_links() {
-            true => links::offsets(axes).neighbours(),
-            false => links::offsets(axes).faces(),
-        }
-    }
-
     #[inline(always)]
     fn rows<'r>(&self, room: &'r mut Room) -> [&'r mut [Vector]; 3] {
         let (count, [a, b, c]) = (self.length.div_ceil(LANES), &mut room.values);
@@ -73,83 +29,6 @@ impl Piece<'_> {
             #[inline(always)]
             |row| &mut row.as_chunks_mut().0[..count],
         )
-    }
-
-    /// Those of nodes that are `between` along these axes, with the neighbour at an `offset`.
-    #[inline(always)]
-    fn bonds(&self, between: Axes, offset: Node, bonds: &mut [Vector]) {
-        let (matrix, face) = (&self.task.matrix, face(offset));
-        let (mut weights, mut count): ([&[Vector]; 9], usize) = ([&[]; 9], 0);
-        if let Some((axis, side)) = face.filter(|_| !matrix.has_links()) {
-            (weights[0], count) = (self.vectors(matrix.weight(axis, side)), 1);
-        } else {
-            for [plane, row, column] in links::offsets(self.all_axes() & !between) {
-                weights[count] =
-                    self.links([offset[0] + plane, offset[1] + row, offset[2] + column]);
-                count += 1;
-            }
-        }
-        for (at, (bond, inverse)) in bonds
-            .iter_mut()
-            .zip(self.vectors(matrix.inverse))
-            .enumerate()
-        {
-            let mut sum = [0.0; LANES];
-            for weights in &weights[..count] {
-                sum = from_fn(|lane| sum[lane] + weights[at][lane]);
-            }
-            let least: Vector = match face {
-                Some(_) => from_fn(|lane| least_bond(inverse[lane])),
-                None => [0.0; LANES],
-            };
-            *bond = from_fn(|lane| {
-                if sum[lane] > least[lane] {
-                    sum[lane]
-                } else {
-                    least[lane]
-                }
-            });
-        }
-        if let Some((axis, side)) = face {
-            clear(bonds, self.walls(axis, side));
-        }
-    }
-
-    /// What holds the nodes to 0.
-    #[inline(always)]
-    fn anchors(&self, anchors: &mut [Vector]) {
-        let (matrix, is_between) = (&self.task.matrix, |axis: usize| {
-            self.task.axis >> axis & 1 == 1
-        });
-        let masses = self.at(self.node, anchors.len() * LANES).mass();
-        for (anchor, mass) in anchors.iter_mut().zip(masses.as_chunks::<LANES>().0) {
-            *anchor = from_fn(|lane| positive(mass[lane]));
-        }
-        for &axis in self.axes {
-            if matrix.has_links() && !is_between(axis) {
-                clear(anchors, self.walls(axis, 0));
-                clear(anchors, self.walls(axis, 1));
-            }
-        }
-        let anchors = anchors.as_flattened_mut();
-        for axis in (0..3).filter(|&axis| is_between(axis)) {
-            for at in self.walls(axis, 1) {
-                anchors[at] = match matrix.has_links() {
-                    true => positive(masses[at]),
-                    false => anchors[at] + positive(self.read(matrix.weight(axis, 1))[at]),
-                };
-            }
-        }
-    }
-
-    /// The anchor and all bonds.
-    #[inline(always)]
-    fn totals(&self, totals: &mut [Vector], bonds: &mut [Vector]) {
-        self.anchors(totals);
-        for offset in self.bonded(self.task.axis) {
-            self.bonds(self.task.axis, offset, bonds);
-            update(totals, bonds, |total, bond| total + bond);
-        }
     }
 
     /// Adds its cells of an array times the `bonds`. Other threads write that array beyond them.
@@ -182,7 +61,7 @@ impl Piece<'_> {
             let parents = own.parents(step).read::<f32>(task.other);
             let kept = values.as_flattened_mut().iter_mut().step_by(step);
             kept.zip(parents)
-                .for_each(|(value, &parent)| *value = parent);
+                .for_each(|(value, &parent)| *value = task.numbers[1] as f32 * parent);
         } else {
             own.anchors(totals);
             update(values, totals, |_, anchor| task.numbers[0] as f32 * anchor);
@@ -263,12 +142,12 @@ impl Piece<'_> {
         let [totals, bonds, _] = own.rows(room);
         own.totals(totals, bonds);
         let totals = &room.values[0];
-        let inverses = own.read::<f32>(self.task.matrix.inverse);
+        let (inverses, masses) = (own.read::<f32>(self.task.matrix.inverse), own.mass());
         for at in (0..own.length)
             .step_by(step)
             .filter(|&at| inverses[at] > 0.0)
         {
-            let tightness = f64::from(totals[at] * inverses[at]);
+            let tightness = f64::from((totals[at] + positive(masses[at])) * inverses[at]);
             for (terms, limit) in room.terms.iter_mut().zip(self.task.numbers) {
                 terms[at] = f64::from(tightness * limit < 1.0);
             }

@@ -1,6 +1,7 @@
 //! The tasks of a solve on a CPU: loops over pieces of rows, which the compiler vectorises.
 
 mod assembly;
+mod bonds;
 mod interpolation;
 mod links;
 mod looseness;

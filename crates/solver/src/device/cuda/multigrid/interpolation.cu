@@ -1,6 +1,10 @@
-// Interpolation that follows the matrix, and its transpose, rounding for rounding as in `interpolation.rs`.
+// Interpolation that follows the matrix, and its transpose, rounding for rounding as in `interpolation.rs`
+// and `bonds.rs`.
 
-constexpr float LEAST_BOND = 1.0f / (1 << 24);
+constexpr float LEAST_BOND = 1.0f / (1 << 24), SLACK = 2;
+
+DEVICE float lesser(float a, float b) { return a < b ? a : b; }
+DEVICE float greater(float a, float b) { return a > b ? a : b; }
 
 DEVICE int axes_of(Node offset) { return (offset.at[0] & 1) | (offset.at[1] & 1) << 1 | (offset.at[2] & 1) << 2; }
 
@@ -26,18 +30,39 @@ template <class Visit> DEVICE void each_bonded(const Task& task, int axes, Visit
     UNROLL for (int axis = 2; axis >= 0; --axis) if (has(axis) && axes >> axis & 1) visit(Node{}.moved(axis, 1));
 }
 
+// The weight towards a neighbour, or the weakest of three on a detour to it, if that is more.
+DEVICE float widest_way(const Task& task, Node node, int between, Node offset) {
+    const Matrix& matrix = task.matrix;
+    const float* along = matrix.weights[axes_of(offset) >> 1][number_of(offset) > LINKS];
+    const long long at = matrix.inverse.offset(node), end = matrix.inverse.offset(node + offset);
+    float bond = along[at];
+    EACH_AXIS(across) UNROLL for (int turn = 0; turn < 2; ++turn) {
+        if (between >> across & 1 || task.grid.is_wall(node.at[across], across, turn)) continue;
+        const float* aside = matrix.weights[across][turn];
+        const float past = along[matrix.inverse.offset(node.moved(across, 2 * turn - 1))];
+        bond = greater(bond, lesser(lesser(aside[at], past), aside[end]));
+    }
+    return bond;
+}
+
+// The links towards a neighbour and the nodes beside it, as far as those hold on to it.
+DEVICE float summed_links(const Matrix& matrix, Node node, int between, Node offset) {
+    float bond = link_at(matrix, node, offset);
+    each_offset(ALL_AXES & ~between, [&](Node across) {
+        if (axes_of(across)) bond += lesser(link_at(matrix, node, offset + across), SLACK * positive(link_at(matrix, node + offset, across)));
+    });
+    return bond;
+}
+
 // That of a node which is `between` along these axes, with the neighbour at an `offset`.
 DEVICE float bond_at(const Task& task, Node node, int between, Node offset) {
     const Matrix& matrix = task.matrix;
-    const long long at = matrix.inverse.offset(node);
     const int axes = axes_of(offset), axis = axes >> 1, side = number_of(offset) > LINKS;
-    float bond = 0;
-    if (matrix.has_links()) each_offset(ALL_AXES & ~between, [&](Node across) { bond += link_at(matrix, node, offset + across); });
-    else bond = matrix.weights[axis][side][at];
+    const float bond = matrix.has_links() ? summed_links(matrix, node, between, offset) : widest_way(task, node, between, offset);
     if (axes & (axes - 1)) return positive(bond);
-    const float inverse = matrix.inverse.cells()[at], smallest = inverse == 0 ? 1 : LEAST_BOND / fabs(inverse);
+    const float inverse = matrix.inverse.cells()[matrix.inverse.offset(node)];
     const int index = axis == 0 ? node.at[0] : axis == 1 ? node.at[1] : node.at[2];
-    return task.grid.is_wall(index, axis, side) ? 0 : bond > smallest ? bond : smallest;
+    return task.grid.is_wall(index, axis, side) ? 0 : greater(bond, inverse == 0 ? 1 : LEAST_BOND / fabs(inverse));
 }
 
 DEVICE float anchor_at(const Task& task, Node node) {
@@ -62,7 +87,7 @@ DEVICE float total_at(const Task& task, Node node) {
 DEVICE void interpolate(const Task& task, Share share) {
     each_chosen(task, share, [&](Node node, Node parent) {
         float value;
-        if (task.axis == 0) value = cell(task.other, parent);
+        if (task.axis == 0) value = (float)task.numbers[1] * cell(task.other, parent);
         else {
             float total = anchor_at(task, node);
             value = (float)task.numbers[0] * total;
@@ -115,9 +140,10 @@ DEVICE void bond_looseness(const Task& task, const Strip& strip, Sum* sums) {
         const Node node = first.moved(2, c);
         bool is_chosen = strip.holds(c);
         EACH_AXIS(axis) is_chosen &= (node.at[axis] & task.grid.is_coarsened[axis]) == (task.axis >> axis & 1);
-        const float inverse = is_chosen ? task.matrix.inverse.cells()[task.matrix.inverse.offset(node)] : 0;
+        const long long at = task.matrix.inverse.offset(node);
+        const float inverse = is_chosen ? task.matrix.inverse.cells()[at] : 0;
         if (!(inverse > 0)) continue;
-        const double tightness = total_at(task, node) * inverse;
+        const double tightness = (total_at(task, node) + (task.matrix.mass ? positive(task.matrix.mass[at]) : 0)) * inverse;
         UNROLL for (int which = 0; which < 3; ++which) if (tightness * task.numbers[which] < 1) sums[which].add(Four<double>{1});
     }
 }

@@ -1,0 +1,156 @@
+//! How firmly a node that is interpolated holds on to each neighbour and to 0, rounding for rounding
+//! as in `interpolation.cu`.
+
+use std::array::from_fn;
+use std::ops::Range;
+
+use gridloom_stencil::region::Node;
+
+use super::assembly::positive;
+use super::piece::{LANES, Piece, Vector, WIDTH};
+use crate::device::multigrid::links::{self, Axes, Offsets};
+
+/// The least bond through a face, as a share of the diagonal. So a node whose weights all run along
+/// other axes takes a plain mean.
+const LEAST_BOND: f32 = 1.0 / (1 << 24) as f32;
+
+/// A link to a diagonal neighbour counts for at most so many times that one's link to the bond's end.
+const SLACK: f32 = 2.0;
+
+#[inline(always)]
+fn lesser(a: f32, b: f32) -> f32 {
+    if a < b { a } else { b }
+}
+
+#[inline(always)]
+fn greater(a: f32, b: f32) -> f32 {
+    if a > b { a } else { b }
+}
+
+#[inline(always)]
+fn least_bond(inverse: f32) -> f32 {
+    let share = LEAST_BOND / inverse.abs();
+    if inverse == 0.0 { 1.0 } else { share }
+}
+
+#[inline(always)]
+pub(super) fn update(row: &mut [Vector], with: &[Vector], join: impl Fn(f32, f32) -> f32) {
+    for (own, other) in row.iter_mut().zip(with) {
+        *own = from_fn(|lane| join(own[lane], other[lane]));
+    }
+}
+
+#[inline(always)]
+pub(super) fn clear(row: &mut [Vector], places: Range<usize>) {
+    if !places.is_empty() {
+        row.as_flattened_mut()[places].fill(0.0);
+    }
+}
+
+/// The axis and the side of an offset that is along one axis.
+#[inline(always)]
+fn face(offset: Node) -> Option<(usize, usize)> {
+    let mut axes = (0..3).filter(|&axis| offset[axis] != 0);
+    let axis = axes.next().filter(|_| axes.next().is_none())?;
+    Some((axis, usize::from(offset[axis] > 0)))
+}
+
+impl Piece<'_> {
+    /// The neighbours along some `axes` that a node can have a bond with.
+    #[inline(always)]
+    pub(super) fn bonded(&self, axes: Axes) -> Offsets {
+        match self.task.matrix.has_links() {
+            true => links::offsets(axes).neighbours(),
+            false => links::offsets(axes).faces(),
+        }
+    }
+
+    /// Those of nodes that are `between` along these axes, with the neighbour at an `offset`.
+    #[inline(always)]
+    pub(super) fn bonds(&self, between: Axes, offset: Node, bonds: &mut [Vector]) {
+        let (matrix, face) = (&self.task.matrix, face(offset));
+        match face.filter(|_| !matrix.has_links()) {
+            Some((axis, side)) => self.widest_ways(between, axis, side, bonds),
+            None => self.summed_links(between, offset, bonds),
+        }
+        update(bonds, self.vectors(matrix.inverse), |bond, inverse| {
+            greater(bond, face.map_or(0.0, |_| least_bond(inverse)))
+        });
+        if let Some((axis, side)) = face {
+            clear(bonds, self.walls(axis, side));
+        }
+    }
+
+    /// The weight towards a neighbour, or the weakest of three on a detour to it, if that is more.
+    #[inline(always)]
+    fn widest_ways(&self, between: Axes, axis: usize, side: usize, bonds: &mut [Vector]) {
+        let (matrix, end) = (&self.task.matrix, self.beside(axis, side));
+        let detours = &mut [[0.0; LANES]; WIDTH / LANES][..bonds.len()];
+        bonds.copy_from_slice(self.vectors(matrix.weight(axis, side)));
+        for &across in self
+            .axes
+            .iter()
+            .filter(|&across| between >> across & 1 == 0)
+        {
+            for turn in 0..2 {
+                let (aside, along) = (matrix.weight(across, turn), matrix.weight(axis, side));
+                detours.copy_from_slice(self.vectors(aside));
+                update(detours, self.beside(across, turn).vectors(along), lesser);
+                update(detours, end.vectors(aside), lesser);
+                clear(detours, self.walls(across, turn));
+                update(bonds, detours, greater);
+            }
+        }
+    }
+
+    /// The links towards a neighbour and the nodes beside it, as far as those hold on to it.
+    #[inline(always)]
+    fn summed_links(&self, between: Axes, offset: Node, bonds: &mut [Vector]) {
+        bonds.copy_from_slice(self.links(offset));
+        for across in links::offsets(self.all_axes() & !between).neighbours() {
+            let links = self.links(from_fn(|axis| offset[axis] + across[axis]));
+            let holds = self.moved(offset).links(across);
+            for ((bond, link), hold) in bonds.iter_mut().zip(links).zip(holds) {
+                *bond =
+                    from_fn(|lane| bond[lane] + lesser(link[lane], SLACK * positive(hold[lane])));
+            }
+        }
+    }
+
+    /// What holds the nodes to 0.
+    #[inline(always)]
+    pub(super) fn anchors(&self, anchors: &mut [Vector]) {
+        let (matrix, is_between) = (&self.task.matrix, |axis: usize| {
+            self.task.axis >> axis & 1 == 1
+        });
+        let masses = self.at(self.node, anchors.len() * LANES).mass();
+        for (anchor, mass) in anchors.iter_mut().zip(masses.as_chunks::<LANES>().0) {
+            *anchor = from_fn(|lane| positive(mass[lane]));
+        }
+        for &axis in self.axes {
+            if matrix.has_links() && !is_between(axis) {
+                clear(anchors, self.walls(axis, 0));
+                clear(anchors, self.walls(axis, 1));
+            }
+        }
+        let anchors = anchors.as_flattened_mut();
+        for axis in (0..3).filter(|&axis| is_between(axis)) {
+            for at in self.walls(axis, 1) {
+                anchors[at] = match matrix.has_links() {
+                    true => positive(masses[at]),
+                    false => anchors[at] + positive(self.read(matrix.weight(axis, 1))[at]),
+                };
+            }
+        }
+    }
+
+    /// The anchor and all bonds.
+    #[inline(always)]
+    pub(super) fn totals(&self, totals: &mut [Vector], bonds: &mut [Vector]) {
+        self.anchors(totals);
+        for offset in self.bonded(self.task.axis) {
+            self.bonds(self.task.axis, offset, bonds);
+            update(totals, bonds, |total, bond| total + bond);
+        }
+    }
+}
