@@ -22,13 +22,14 @@ pub struct Candidate {
     pub fusion: Fusion,
     /// On a GPU, which tile each pass takes, counted from the model's best.
     pub tile_rank: usize,
-    /// What a step takes by the model. A CPU's model only ranks them, and gives that place.
+    /// What a step takes by a GPU's model, or 0 where that gives no time.
     pub seconds: f64,
     /// Why the depth is 1, or less than was asked for, if this one is chosen.
     pub why_shallow: Option<String>,
 }
 
-/// The fusions worth weighing, of which there is at least one.
+/// The fusions worth weighing, of which there is at least one. Of those that take the same time, as
+/// all do for a CPU, the earlier is the better.
 pub fn candidates(problem: &Problem, partition: &Partition, choices: &Choices) -> Vec<Candidate> {
     let (program, size) = (&program::whole(problem), partition.largest());
     let room = room(program, partition);
@@ -38,6 +39,8 @@ pub fn candidates(problem: &Problem, partition: &Partition, choices: &Choices) -
     };
     let offers = Offers {
         program,
+        size,
+        target: &choices.target,
         on_gpu: on_gpu.as_ref(),
         stage_by_stage: choices.fuse == Some(1),
     };
@@ -79,7 +82,7 @@ pub fn candidates(problem: &Problem, partition: &Partition, choices: &Choices) -
 
     let (most, limit) = most_depth(problem, room);
     let (depths, why) = match choices.target {
-        Target::Cpu { best_depth } => {
+        Target::Cpu { best_depth, .. } => {
             let best = best_depth(program, size).min(most);
             let is_fair =
                 |&depth: &usize| (1..=most).contains(&depth) && can_pay(program, size, depth);
@@ -103,6 +106,8 @@ pub fn candidates(problem: &Problem, partition: &Partition, choices: &Choices) -
 
 struct Offers<'a> {
     program: &'a Program,
+    size: [i64; 3],
+    target: &'a Target,
     on_gpu: Option<&'a OnGpu<'a>>,
     /// Whether a depth of 1 allows only a pass for each stage.
     stage_by_stage: bool,
@@ -122,7 +127,7 @@ impl Offers<'_> {
             }
             let mut seconds = self.on_gpu.map_or(vec![], |own| own.seconds(&fusion));
             if seconds.is_empty() && (self.on_gpu.is_none() || all.is_empty()) {
-                seconds.push(all.len() as f64);
+                seconds.push(0.0);
             }
             all.extend((0..).zip(seconds).map(|(tile_rank, seconds)| Candidate {
                 fusion: fusion.clone(),
@@ -145,6 +150,10 @@ impl Offers<'_> {
             };
             cuts.extend(self.on_gpu.map(fastest));
             cuts.push(runs::longest(self.program));
+            if let Target::Cpu { best_cut, .. } = self.target {
+                let cut = |run| best_cut(self.program, run, self.size);
+                cuts.insert(0, runs::cut_by(self.program, cut));
+            }
         }
         cuts.into_iter().map(Fusion::Stages).collect()
     }

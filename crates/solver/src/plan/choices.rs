@@ -2,7 +2,7 @@
 
 use gridloom_stencil::cuda::Tile;
 use gridloom_stencil::cuda::model::Card;
-use gridloom_stencil::program::Program;
+use gridloom_stencil::program::{Program, Sweep};
 use gridloom_stencil::region::Reach;
 
 use super::Links;
@@ -34,6 +34,8 @@ pub enum Target {
     Cpu {
         /// The depth at which a block of this size should run fastest.
         best_depth: fn(&Program, [i64; 3]) -> usize,
+        /// The lengths of the passes in which a run of a step's stages should be fastest on it.
+        best_cut: fn(&Program, Sweep, [i64; 3]) -> Vec<usize>,
     },
     /// Any rank has a GPU.
     Gpu { card: Card, tiles: TileSettings },

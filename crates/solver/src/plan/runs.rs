@@ -15,6 +15,16 @@ pub fn longest(program: &Program) -> Vec<usize> {
     runs.map(<[usize]>::len).collect()
 }
 
+/// Those of the runs into which `cut` parts each of the longest.
+pub fn cut_by(program: &Program, cut: impl Fn(Sweep) -> Vec<usize>) -> Vec<usize> {
+    let mut runs = vec![];
+    for levels in longest(program) {
+        let first = runs.iter().sum();
+        runs.extend(cut(Sweep { first, levels }));
+    }
+    runs
+}
+
 /// Those of the runs that take the least time in all. `seconds` gives None for a run that is too
 /// long for a kernel, which a single stage never is.
 pub fn fastest(program: &Program, seconds: impl Fn(Sweep) -> Option<f64>) -> Vec<usize> {

@@ -259,9 +259,6 @@ fn card(comm: &Comm, hardware: &Hardware) -> Option<Card> {
 
 /// The choices for ranks with one device each, on their own.
 fn choices(options: &Options, ranks: usize, card: Option<Card>) -> Choices {
-    let on_cpu = Target::Cpu {
-        best_depth: cpu::best_depth,
-    };
     let tiles = TileSettings {
         single: options.single_tile.clone(),
         fused: options.fused_tile.clone(),
@@ -272,7 +269,7 @@ fn choices(options: &Options, ranks: usize, card: Option<Card>) -> Choices {
         split: options.split.clone(),
         fuse: options.fuse.map(|depth| depth.get().into()),
         shares: vec![1.0],
-        target: card.map_or(on_cpu, |card| Target::Gpu { card, tiles }),
+        target: card.map_or(cpu::TARGET, |card| Target::Gpu { card, tiles }),
         coupled: false,
         overlap: options.overlap,
         twin_halo: None,

@@ -7,7 +7,7 @@ use crate::device::cpu;
 use crate::engine::Engine;
 use crate::hardware::Hardware;
 use crate::options::{DeviceList, Options, Wanted};
-use crate::plan::{Choices, Target};
+use crate::plan::Choices;
 use crate::setup::Setup;
 
 /// Allocates the twin of a run. Collective over the job.
@@ -26,9 +26,7 @@ pub fn build(run: &Setup) -> Result<Engine> {
         .for_each(|probe| probe.points.clear());
     let choices = Choices {
         fuse: Some(1),
-        target: Target::Cpu {
-            best_depth: cpu::best_depth,
-        },
+        target: cpu::TARGET,
         overlap: false,
         twin_halo: Some(run.plan.domain.halo),
         ..run.choices.clone()

@@ -28,10 +28,9 @@ use anyhow::Result;
 use gridloom_simd::isa::Isa;
 use gridloom_simd::real::Real;
 use gridloom_stencil::ir::Precision;
-use gridloom_stencil::program::Program;
 
 use super::Device;
-use crate::plan::Block;
+use crate::plan::{Block, Target};
 use device::Cpu;
 use fused::Fused;
 use reference::Reference;
@@ -68,10 +67,11 @@ pub fn reference(block: Block) -> Result<Box<dyn Device>> {
     })
 }
 
-/// The number of steps in a pass at which a block of this size should run fastest.
-pub fn best_depth(program: &Program, block_size: [i64; 3]) -> usize {
-    tiling::best_depth(program, block_size)
-}
+/// What a plan for CPUs is made by.
+pub const TARGET: Target = Target::Cpu {
+    best_depth: tiling::best_depth,
+    best_cut: tiling::best_cut,
+};
 
 /// The vector instructions that [`open`] uses here, such as "AVX-512".
 pub fn describe() -> String {

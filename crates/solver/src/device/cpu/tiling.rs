@@ -1,9 +1,10 @@
-//! A model of a core's cache and memory, from which tiles and the depth of a pass are chosen.
+//! A model of a core's cache and memory, from which tiles and the length of a pass are chosen.
 //! No choice here changes a field.
 
 use gridloom_simd::code::VECTOR_BYTES;
-use gridloom_stencil::program::Program;
-use gridloom_stencil::region::Region;
+use gridloom_stencil::ir::FieldId;
+use gridloom_stencil::program::{Program, Sweep};
+use gridloom_stencil::region::{Reach, Region};
 
 use super::code::Loop;
 use super::pipeline::Pipeline;
@@ -19,10 +20,15 @@ const RESIDENT_BYTES: usize = 8 << 20;
 const CACHE_CYCLES: f64 = 2.0;
 const RESIDENT_CYCLES: f64 = 3.0;
 const MEMORY_CYCLES: f64 = 20.0;
+/// The same for a core that has the memory to itself. Stages share a pass only if they gain even then.
+const LONE_MEMORY_CYCLES: f64 = 10.0;
 /// The cycles that it takes to exchange halos and wake the threads for a pass.
 const PASS_CYCLES: f64 = 20_000.0;
 /// No depth is chosen whose smallest tile needs more than so many times the cache.
 const MOST_OVERFLOW: usize = 4;
+/// A deeper halo costs memory and work that the model does not see, so a longer pass may take at most
+/// this share of the time.
+const MOST_SHARE: f64 = 0.95;
 const DEPTHS: [usize; 8] = [1, 2, 3, 4, 6, 8, 12, 16];
 
 /// The cells that a tile's first level computes beyond its last, along each axis.
@@ -109,53 +115,150 @@ pub fn share(
 
 /// The number of steps in a pass at which a block of this size should run fastest.
 pub fn best_depth(program: &Program, block_size: [i64; 3]) -> usize {
-    let mut rotating = program.clone();
-    rotating.rotate(&[]);
-    let mut plain = program.clone();
-    plain.rotations.clear();
+    let [rotating, plain] = with_and_without_rotations(program);
     let mut best = (1, f64::INFINITY);
     for depth in DEPTHS {
         let program = if depth == 1 { &rotating } else { &plain };
-        let pipeline = Pipeline::new(program, program.sweep(depth));
-        let too_deep = (0..3).any(|axis| 2 * overlap(&pipeline)[axis] > block_size[axis]);
-        let cell_bytes = program.precision.bytes();
-        let tile = Region::of_size(tile(&pipeline, block_size, cell_bytes, CACHE_BYTES));
-        let live = tile
-            .grow(pipeline.extent)
-            .along(0, 0, pipeline.live_planes as i64);
-        let too_large = live.cells() * cell_bytes > MOST_OVERFLOW * CACHE_BYTES;
-        if too_deep || too_large || pipeline.levels.len() > 64 {
+        let pass = Estimate::new(program, program.sweep(depth), block_size);
+        if !pass.fits() {
             break;
         }
-        // A deeper halo costs memory and work that the model does not see, so it must earn them.
-        let cycles = cycles(program, &pipeline, block_size) / depth as f64;
-        if cycles < 0.95 * best.1 {
+        // A store first reads its cache line, unless it lands on what was just read.
+        let sweep = pass.pipeline.sweep;
+        let written = program.stored(sweep).len();
+        let inputs = program.cone(sweep).inputs.into_iter();
+        let lines = inputs.map(|reach| pass.grown(reach)).sum::<f64>()
+            + (2 * written - program.rotations.len()) as f64;
+        let cycles = pass.computing(|reach| reach) + pass.waiting(lines, MEMORY_CYCLES);
+        let cycles = cycles / depth as f64;
+        if cycles < MOST_SHARE * best.1 {
             best = (depth, cycles);
         }
     }
     best.0
 }
 
-/// Roughly what a pass takes for each vector of cells.
-fn cycles(program: &Program, pipeline: &Pipeline, size: [i64; 3]) -> f64 {
-    let cell_bytes = program.precision.bytes();
-    let tile = Region::of_size(tile(pipeline, size, cell_bytes, CACHE_BYTES));
-    let grown = |reach| tile.grow(reach).cells() as f64 / tile.cells() as f64;
-    let row = 1.0 + ROW_BYTES / (tile.size()[2] as usize * cell_bytes) as f64;
-    let streams = CACHE_CYCLES * pipeline.live_planes as f64 / pipeline.levels.len() as f64;
-    let levels = pipeline.levels.iter().map(|level| {
-        let work = |own: &Loop| own.work(program) as f64 * grown(level.extent.then(own.extent));
-        (level.loops.iter().map(work).sum::<f64>() + streams * grown(level.extent)) * row
-    });
-    // A store first reads its cache line, unless it lands on what was just read.
-    let written = program.stored(pipeline.sweep).len();
-    let inputs = program.cone(pipeline.sweep).inputs.into_iter().map(grown);
-    let lines = inputs.sum::<f64>() + (2 * written - program.rotations.len()) as f64;
-    let vectors = (Region::of_size(size).cells() * cell_bytes / VECTOR_BYTES).max(1);
-    let bytes = vectors * VECTOR_BYTES * (program.fields.len() + written);
-    let line = match bytes <= RESIDENT_BYTES {
-        true => RESIDENT_CYCLES,
-        false => MEMORY_CYCLES,
-    };
-    levels.sum::<f64>() + line * lines + PASS_CYCLES / vectors as f64
+/// The lengths of the passes in which a run of a step's stages should be fastest.
+///
+/// A longer pass keeps what the stages hand on in the cache, but computes more around its tiles. That
+/// pays for the sub-steps of a Runge-Kutta method, whose values then never reach memory. It seldom
+/// does for a leapfrog, which must store both of its halves anyway.
+pub fn best_cut(program: &Program, run: Sweep, block_size: [i64; 3]) -> Vec<usize> {
+    whole_or_halves(&with_and_without_rotations(program), run, block_size).0
+}
+
+/// The faster of one pass and the best cuts of the run's halves, with its cycles.
+fn whole_or_halves(programs: &[Program; 2], run: Sweep, size: [i64; 3]) -> (Vec<usize>, f64) {
+    let Sweep { first, levels } = run;
+    let pass = Estimate::new(&programs[usize::from(levels > 1)], run, size);
+    let cycles = pass.computing(|reach| pass.in_whole_vectors(reach))
+        + pass.waiting(pass.lines(), LONE_MEMORY_CYCLES);
+    if levels == 1 {
+        return (vec![1], cycles);
+    }
+    let half = levels / 2;
+    let [early, late] = [(first, half), (first + half, levels - half)]
+        .map(|(first, levels)| whole_or_halves(programs, Sweep { first, levels }, size));
+    match pass.fits() && cycles < MOST_SHARE * (early.1 + late.1) {
+        true => (vec![levels], cycles),
+        false => ([early.0, late.0].concat(), early.1 + late.1),
+    }
+}
+
+fn with_and_without_rotations(program: &Program) -> [Program; 2] {
+    let [mut rotating, mut plain] = [program.clone(), program.clone()];
+    rotating.rotate(&[]);
+    plain.rotations.clear();
+    [rotating, plain]
+}
+
+/// A pass over a block of some size, with the tile that it would take.
+struct Estimate<'a> {
+    program: &'a Program,
+    pipeline: Pipeline,
+    size: [i64; 3],
+    tile: Region,
+}
+
+impl<'a> Estimate<'a> {
+    fn new(program: &'a Program, sweep: Sweep, size: [i64; 3]) -> Self {
+        let pipeline = Pipeline::new(program, sweep);
+        let tile = tile(&pipeline, size, program.precision.bytes(), CACHE_BYTES);
+        Self {
+            program,
+            pipeline,
+            size,
+            tile: Region::of_size(tile),
+        }
+    }
+
+    fn fits(&self) -> bool {
+        let pipeline = &self.pipeline;
+        let too_deep = (0..3).any(|axis| 2 * overlap(pipeline)[axis] > self.size[axis]);
+        let live = (self.tile.grow(pipeline.extent)).along(0, 0, pipeline.live_planes as i64);
+        let too_large = live.cells() * self.program.precision.bytes() > MOST_OVERFLOW * CACHE_BYTES;
+        !too_deep && !too_large && pipeline.levels.len() <= 64
+    }
+
+    /// How many times the tile's cells there are within `reach` of it.
+    fn grown(&self, reach: Reach) -> f64 {
+        self.tile.grow(reach).cells() as f64 / self.tile.cells() as f64
+    }
+
+    /// A row of 48 cells in f32 that must reach one further at each end is computed as 80.
+    fn in_whole_vectors(&self, mut reach: Reach) -> Reach {
+        let lanes = (VECTOR_BYTES / self.program.precision.bytes()) as i64;
+        for cells in [&mut reach.lo[2], &mut reach.hi[2]] {
+            *cells = (*cells + lanes - 1) / lanes * lanes;
+        }
+        reach
+    }
+
+    /// The cache lines that it waits for with each vector of cells, if it loads only what it reads.
+    fn lines(&self) -> f64 {
+        let (program, sweep) = (self.program, self.pipeline.sweep);
+        let inputs = program.cone(sweep).inputs;
+        let load = |field: FieldId| program.arrays([field]) * self.grown(inputs[field]);
+        let loads: f64 = program.loaded(sweep, None).into_iter().map(load).sum();
+        let store = |field: FieldId| {
+            let lands_on_old = program.rotations.iter().any(|&(new, _)| new == field);
+            // A result that goes through a ring is copied out with no prefetch, and takes twice as long.
+            let mut levels = self.pipeline.levels.iter();
+            let is_copied = levels.any(|level| level.results.contains(&field));
+            let lines = match (lands_on_old, is_copied) {
+                (true, _) => 1.0,
+                (_, false) => 2.0,
+                (_, true) => 4.0,
+            };
+            lines * program.arrays([field])
+        };
+        loads + program.stored(sweep).into_iter().map(store).sum::<f64>()
+    }
+
+    /// Roughly the cycles that its loops take for each vector of cells, if they run as far as `widen` says.
+    fn computing(&self, widen: impl Fn(Reach) -> Reach) -> f64 {
+        let (program, pipeline) = (self.program, &self.pipeline);
+        let row_bytes = self.tile.size()[2] as usize * program.precision.bytes();
+        let row = 1.0 + ROW_BYTES / row_bytes as f64;
+        let streams = CACHE_CYCLES * pipeline.live_planes as f64 / pipeline.levels.len() as f64;
+        let grown = |reach| self.grown(widen(reach));
+        let levels = pipeline.levels.iter().map(|level| {
+            let work = |own: &Loop| own.work(program) as f64 * grown(level.extent.then(own.extent));
+            (level.loops.iter().map(work).sum::<f64>() + streams * grown(level.extent)) * row
+        });
+        levels.sum()
+    }
+
+    /// Those that it waits, for so many cache `lines` and to start.
+    fn waiting(&self, lines: f64, memory_cycles: f64) -> f64 {
+        let program = self.program;
+        let bytes = Region::of_size(self.size).cells() * program.precision.bytes();
+        let vectors = (bytes / VECTOR_BYTES).max(1);
+        let buffers = program.fields.len() + program.stored(program.sweep(1)).len();
+        let line = match vectors * VECTOR_BYTES * buffers <= RESIDENT_BYTES {
+            true => RESIDENT_CYCLES,
+            false => memory_cycles,
+        };
+        line * lines + PASS_CYCLES / vectors as f64
+    }
 }
