@@ -13,6 +13,7 @@ pub mod ghosts;
 #[doc(hidden)]
 pub mod ir;
 mod liveness;
+mod merging;
 mod passes;
 #[doc(hidden)]
 pub mod program;

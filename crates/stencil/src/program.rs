@@ -69,6 +69,8 @@ pub struct Program {
     pub dimensions: usize,
     pub fields: Vec<Field>,
     pub update: Update,
+    /// For each stage, the first of the problem's stages that were merged into it, and then their count.
+    pub starts: Vec<usize>,
     /// The fields that sources add to. The last stage writes each of them.
     pub sourced: Vec<FieldId>,
     /// The fields that probes record.
@@ -104,6 +106,7 @@ impl Program {
         Self {
             buffers: Vec::from_iter((0..fields.len()).map(|f| 1 + usize::from(is_updated(f)))),
             scratch: vec![],
+            starts: Vec::from_iter(0..=update.stages.len()),
             precision,
             dimensions,
             fields,

@@ -13,7 +13,7 @@ def plate(**params):
         "fields": {"u": {"init": "x / 8", "boundary": {"all": "wall"}}},
         "update": [
             "u' = u + dt / h^2 * (u[1, 0] + u[-1, 0] + u[0, 1] + u[0, -1] - 4 * u)",
-            "u' = max(u - loss * u, -wall) + t / 16",
+            "u' = max(u - loss * u[0, 1], -wall) + t / 16",
         ],
         "steps": 4,
         "output": {"fields": ["u"], "formats": ["npy"]},

@@ -53,5 +53,5 @@ def test_a_run_that_shows_scratch_starts_from_a_checkpoint_that_lacks_it(cpu):
 @pytest.mark.parametrize("depth", [1, 2])
 def test_a_nan_that_stays_in_scratch_is_no_fault(cpu, depth):
     problem = {"grid": {"size": 9}, "fields": {"u": {"init": "i - 4"}, "k": {}}, "steps": 2}
-    problem |= {"update": ["k' = sqrt(u)", "u' = if(u > 0, k, u)"], "output": {"fields": ["u"]}}
+    problem |= {"update": ["k' = sqrt(u)", "u' = if(u > 0, k, u[1])"], "output": {"fields": ["u"]}}
     assert cpu.solve(problem, "--fuse", depth, "--compare").record["compare"]["agree"]

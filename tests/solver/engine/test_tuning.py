@@ -58,7 +58,7 @@ def test_a_trial_leaves_a_missing_file_for_the_run_to_name(cpu):
 
 def test_a_trial_ends_with_a_problem_that_ends_at_once(cpu):
     problem = {"grid": {"size": 40}, "fields": {"u": {"init": 1}}, "until": "maximum(u) > 2.5"}
-    problem |= {"update": ["u' = u + 2", "u' = u - 1"], "steps": 99}
+    problem |= {"update": ["u' = u + 2", "u' = u[1] - 1"], "steps": 99}
     for _ in range(2):
         result = with_own_cache(cpu).solve(problem | {"until": "maximum(u) > 0"}, "--tune", "on")
         assert (result.steps, result.record["chosen_by"]) == (0, "model")

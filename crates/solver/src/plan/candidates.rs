@@ -31,7 +31,10 @@ pub struct Candidate {
 /// The fusions worth weighing, of which there is at least one. Of those that take the same time, as
 /// all do for a CPU, the earlier is the better.
 pub fn candidates(problem: &Problem, partition: &Partition, choices: &Choices) -> Vec<Candidate> {
-    let (program, size) = (&program::whole(problem), partition.largest());
+    let obstacle = obstacle(problem, choices);
+    let stage_by_stage = obstacle.is_some() || choices.fuse == Some(1);
+    let program = &program::whole(problem, !stage_by_stage);
+    let size = partition.largest();
     let room = room(program, partition);
     let on_gpu = match choices.target {
         Target::Gpu { card, .. } => Some(OnGpu::new(problem, program, size, card, room.is_some())),
@@ -42,20 +45,9 @@ pub fn candidates(problem: &Problem, partition: &Partition, choices: &Choices) -
         size,
         target: &choices.target,
         on_gpu: on_gpu.as_ref(),
-        stage_by_stage: choices.fuse == Some(1),
+        stage_by_stage,
     };
-    let obstacle = (choices.coupled)
-        .then(|| "coupled components exchange at every stage".to_owned())
-        .or_else(|| (!problem.iterated.is_empty()).then(|| "a stage is iterated".to_owned()))
-        .or_else(|| obstacles::mixed_periodicity(program, &problem.grid))
-        .or_else(|| {
-            obstacles::unwrapped_corner(program, &problem.grid, &Vec::from_iter(problem.reads()))
-        });
     if let Some(why) = obstacle {
-        let offers = Offers {
-            stage_by_stage: true,
-            ..offers
-        };
         return offers.of_depths([1], |_| Some(why.clone()));
     }
     if program.update.steering.has_feedback() {
@@ -102,6 +94,16 @@ pub fn candidates(problem: &Problem, partition: &Partition, choices: &Choices) -
     };
     let why = if most == 1 { limit } else { why };
     offers.of_depths(depths, |depth| (depth == 1).then(|| why.to_owned()))
+}
+
+/// Why no pass can hold more than one stage, if none can.
+fn obstacle(problem: &Problem, choices: &Choices) -> Option<String> {
+    let (program, grid) = (&program::whole(problem, false), &problem.grid);
+    (choices.coupled)
+        .then(|| "coupled components exchange at every stage".to_owned())
+        .or_else(|| (!problem.iterated.is_empty()).then(|| "a stage is iterated".to_owned()))
+        .or_else(|| obstacles::mixed_periodicity(program, grid))
+        .or_else(|| obstacles::unwrapped_corner(program, grid, &Vec::from_iter(problem.reads())))
 }
 
 struct Offers<'a> {
@@ -155,7 +157,8 @@ impl Offers<'_> {
                 cuts.insert(0, runs::cut_by(self.program, cut));
             }
         }
-        cuts.into_iter().map(Fusion::Stages).collect()
+        let fusion = |runs: &Vec<usize>| Fusion::of_runs(self.program, runs);
+        cuts.iter().map(fusion).collect()
     }
 }
 

@@ -58,7 +58,7 @@ impl Links {
         mut partition: Partition,
         mut candidates: Vec<Candidate>,
     ) -> (Partition, Vec<Candidate>) {
-        let (program, size) = (&program::whole(problem), partition.size);
+        let (program, size) = (&program::whole(problem, false), partition.size);
         let hidden = if choices.overlap { INTERIOR } else { 0.0 };
         let step = |fusion: &Fusion, split, compute: f64| {
             let wire = self.wire(program, fusion, size, split) / fusion.depth() as f64;

@@ -3,12 +3,16 @@
 use gridloom_stencil::ir::{Boundary, FieldId, Formula};
 use gridloom_stencil::program::{Field, Program};
 
-use super::Fusion;
+use super::{Fusion, runs};
 use crate::problem::Problem;
 
-/// The program for passes of whole steps, on which candidates are weighed.
-pub fn whole(problem: &Problem) -> Program {
+/// The program for passes of whole steps, on which candidates are weighed. With `merge`, its
+/// pointwise stages are merged, as they are wherever they share a pass.
+pub fn whole(problem: &Problem, merge: bool) -> Program {
     let mut program = bare(problem);
+    if merge {
+        program.merge_pointwise(&runs::longest(&program));
+    }
     if let Some(monitor) = problem.monitor() {
         program.monitor(monitor.field, monitor.norm, problem.grid.size[2], false);
     }
@@ -18,6 +22,10 @@ pub fn whole(problem: &Problem) -> Program {
 /// The program for the passes of `fusion`. With `rotate`, copies become swaps where they can.
 pub fn fused(problem: &Problem, fusion: &Fusion, rotate: bool) -> Program {
     let mut program = bare(problem);
+    match fusion {
+        Fusion::Stages(runs) => program.merge_pointwise(runs),
+        Fusion::Steps(_) => program.merge_pointwise(&[program.stages()]),
+    }
     let sweeps = fusion.sweeps(&program, fusion.depth());
     if let Some(monitor) = problem.monitor() {
         let writers =

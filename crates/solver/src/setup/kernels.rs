@@ -62,9 +62,10 @@ pub fn list(plan: &Plan) -> Vec<KernelSummary> {
         .collect()
 }
 
-fn name(program: &Program, Sweep { first, levels }: Sweep) -> String {
-    match (levels, levels / program.stages()) {
-        _ if program.update.steering.solve_at(first).is_some() => {
+fn name(program: &Program, sweep: Sweep) -> String {
+    let Sweep { first, levels } = program.unmerged(sweep);
+    match (levels, sweep.levels / program.stages()) {
+        _ if program.update.steering.solve_at(sweep.first).is_some() => {
             format!("stage {}, for each residual of a solve", first + 1)
         }
         (1, _) => format!("stage {}", first + 1),

@@ -12,6 +12,7 @@ mod tests;
 mod twin;
 
 use anyhow::Result;
+use gridloom_stencil::program::Sweep;
 use serde_json::{Value, json};
 
 use crate::comm::host_name;
@@ -114,7 +115,9 @@ impl Comparison {
         self.twin.set_step(run.step(), run.time());
         let (mut stages, mut passes) = (self.twin.begin_batch(steps)?, run.begin_batch(steps)?);
         let per_step = self.problem.update.stages.len() as u64;
+        let program = run.setup().plan.program.clone();
         while let Some(sweep) = run.next_pass(&mut passes)? {
+            let sweep = program.unmerged(sweep);
             for _ in 0..sweep.levels {
                 self.twin.next_pass(&mut stages)?;
             }
@@ -156,7 +159,11 @@ impl Comparison {
         // A NaN in a scratch field is a fault only if it reaches another.
         let is_judged =
             |field| program.update.ever_changes(field) && !program.scratch.contains(&field);
-        let is_live = |field| program.is_live(field, (levels % program.stages() as u64) as usize);
+        let done = program.merged(Sweep {
+            first: 0,
+            levels: levels as usize % self.problem.update.stages.len(),
+        });
+        let is_live = |field| program.is_live(field, done.levels);
         for slot in 0..self.blocks.len() {
             let culprit = match (self.blocks[slot].tainted, self.unseen_passes) {
                 (true, _) => Culprit::Reported,
@@ -216,5 +223,5 @@ impl Comparison {
 }
 
 fn levels_done(run: &Engine) -> u64 {
-    run.step() * run.setup().plan.program.stages() as u64
+    run.step() * run.setup().problem.update.stages.len() as u64
 }

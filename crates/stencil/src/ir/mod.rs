@@ -156,15 +156,23 @@ impl Op {
         self.operands().next().is_none()
     }
 
+    /// Whether it is a routine, such as `exp`, and not an instruction or two.
+    pub fn is_call(&self) -> bool {
+        use {Binary::*, Unary::*};
+        match self {
+            Self::Unary(op, _) => !matches!(op, Neg | Abs | Sqrt),
+            Self::Binary(op, ..) => matches!(op, Pow | Atan2 | Remainder | Hash),
+            _ => false,
+        }
+    }
+
     /// Roughly how long it keeps a processor busy, where a load from the cache takes 1.
     pub fn cost(&self) -> usize {
-        use {Binary::*, Unary::*};
         match self {
             Self::Read(..) => 1,
             _ if self.is_leaf() => 0,
-            Self::Unary(Sqrt, _) | Self::Binary(Div, ..) => 20,
-            Self::Unary(Neg | Abs, _) | Self::Fma(..) | Self::Select(..) => 2,
-            Self::Unary(..) | Self::Binary(Pow | Atan2 | Remainder | Hash, ..) => 200,
+            _ if self.is_call() => 200,
+            Self::Unary(Unary::Sqrt, _) | Self::Binary(Binary::Div, ..) => 20,
             _ => 2,
         }
     }
