@@ -7,7 +7,7 @@ use std::ops::Range;
 use gridloom_stencil::region::Node;
 
 use super::assembly::positive;
-use super::piece::{LANES, Piece, Vector, WIDTH};
+use super::piece::{LANES, Piece, Vector};
 use crate::device::multigrid::links::{self, Axes, Offsets};
 
 /// The least bond through a face, as a share of the diagonal. So a node whose weights all run along
@@ -33,10 +33,11 @@ fn least_bond(inverse: f32) -> f32 {
     if inverse == 0.0 { 1.0 } else { share }
 }
 
+/// It goes cell by cell, since the compiler would gather the lanes of a plain loop over vectors.
 #[inline(always)]
 pub(super) fn update(row: &mut [Vector], with: &[Vector], join: impl Fn(f32, f32) -> f32) {
-    for (own, other) in row.iter_mut().zip(with) {
-        *own = from_fn(|lane| join(own[lane], other[lane]));
+    for (own, &other) in row.as_flattened_mut().iter_mut().zip(with.as_flattened()) {
+        *own = join(*own, other);
     }
 }
 
@@ -85,35 +86,54 @@ impl Piece<'_> {
     #[inline(always)]
     fn widest_ways(&self, between: Axes, axis: usize, side: usize, bonds: &mut [Vector]) {
         let (matrix, end) = (&self.task.matrix, self.beside(axis, side));
-        let detours = &mut [[0.0; LANES]; WIDTH / LANES][..bonds.len()];
-        bonds.copy_from_slice(self.vectors(matrix.weight(axis, side)));
+        let along = matrix.weight(axis, side);
+        // The three weights of each detour, and the places from which it would cross a wall.
+        let mut detours: [([&[Vector]; 3], Range<usize>); 4] = Default::default();
+        let mut count = 0;
         for &across in self
             .axes
             .iter()
             .filter(|&across| between >> across & 1 == 0)
         {
             for turn in 0..2 {
-                let (aside, along) = (matrix.weight(across, turn), matrix.weight(axis, side));
-                detours.copy_from_slice(self.vectors(aside));
-                update(detours, self.beside(across, turn).vectors(along), lesser);
-                update(detours, end.vectors(aside), lesser);
-                clear(detours, self.walls(across, turn));
-                update(bonds, detours, greater);
+                let (aside, past) = (matrix.weight(across, turn), self.beside(across, turn));
+                let weights = [self.vectors(aside), past.vectors(along), end.vectors(aside)];
+                detours[count] = (weights, self.walls(across, turn));
+                count += 1;
             }
+        }
+        for (at, (bond, direct)) in bonds.iter_mut().zip(self.vectors(along)).enumerate() {
+            let mut widest = *direct;
+            for ([first, second, third], walls) in &detours[..count] {
+                let (first, second, third) = (first[at], second[at], third[at]);
+                let mut detour: Vector =
+                    from_fn(|lane| lesser(lesser(first[lane], second[lane]), third[lane]));
+                if walls.start < (at + 1) * LANES && at * LANES < walls.end {
+                    let is_open = |lane: usize| !walls.contains(&(at * LANES + lane));
+                    detour = from_fn(|lane| if is_open(lane) { detour[lane] } else { 0.0 });
+                }
+                widest = from_fn(|lane| greater(widest[lane], detour[lane]));
+            }
+            *bond = widest;
         }
     }
 
     /// The links towards a neighbour and the nodes beside it, as far as those hold on to it.
     #[inline(always)]
     fn summed_links(&self, between: Axes, offset: Node, bonds: &mut [Vector]) {
-        bonds.copy_from_slice(self.links(offset));
+        let (mut beside, mut count): ([[&[Vector]; 2]; 8], usize) = Default::default();
         for across in links::offsets(self.all_axes() & !between).neighbours() {
             let links = self.links(from_fn(|axis| offset[axis] + across[axis]));
-            let holds = self.moved(offset).links(across);
-            for ((bond, link), hold) in bonds.iter_mut().zip(links).zip(holds) {
-                *bond =
-                    from_fn(|lane| bond[lane] + lesser(link[lane], SLACK * positive(hold[lane])));
+            beside[count] = [links, self.moved(offset).links(across)];
+            count += 1;
+        }
+        for (at, (bond, direct)) in bonds.iter_mut().zip(self.links(offset)).enumerate() {
+            let mut sum = *direct;
+            for [links, holds] in &beside[..count] {
+                let (link, hold) = (links[at], holds[at]);
+                sum = from_fn(|lane| sum[lane] + lesser(link[lane], SLACK * positive(hold[lane])));
             }
+            *bond = sum;
         }
     }
 
@@ -124,9 +144,7 @@ impl Piece<'_> {
             self.task.axis >> axis & 1 == 1
         });
         let masses = self.at(self.node, anchors.len() * LANES).mass();
-        for (anchor, mass) in anchors.iter_mut().zip(masses.as_chunks::<LANES>().0) {
-            *anchor = from_fn(|lane| positive(mass[lane]));
-        }
+        update(anchors, masses.as_chunks().0, |_, mass| positive(mass));
         for &axis in self.axes {
             if matrix.has_links() && !is_between(axis) {
                 clear(anchors, self.walls(axis, 0));

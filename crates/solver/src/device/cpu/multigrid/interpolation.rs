@@ -1,8 +1,6 @@
 //! Interpolation that follows the matrix, and its transpose, rounding for rounding as in
 //! `interpolation.cu`. Each task works out whole stretches of a row, and keeps its own nodes.
 
-use std::array::from_fn;
-
 use super::assembly::positive;
 use super::bonds::{clear, update};
 use super::piece::{LANES, Piece, Room, Vector};
@@ -34,13 +32,9 @@ impl Piece<'_> {
     /// Adds its cells of an array times the `bonds`. Other threads write that array beyond them.
     #[inline(always)]
     fn add_bonded(&self, array: Array, bonds: &[Vector], sums: &mut [Vector]) {
-        let (whole, rest) = self.read::<f32>(array).as_chunks::<LANES>();
-        for ((sum, bond), cells) in sums.iter_mut().zip(bonds).zip(whole) {
-            *sum = from_fn(|lane| bond[lane].mul_add(cells[lane], sum[lane]));
-        }
-        if let Some((sum, bond)) = sums.iter_mut().zip(bonds).nth(whole.len()) {
-            let cells: Vector = from_fn(|lane| rest.get(lane).copied().unwrap_or(0.0));
-            *sum = from_fn(|lane| bond[lane].mul_add(cells[lane], sum[lane]));
+        let terms = bonds.as_flattened().iter().zip(self.read::<f32>(array));
+        for (sum, (bond, &cell)) in sums.as_flattened_mut().iter_mut().zip(terms) {
+            *sum = bond.mul_add(cell, *sum);
         }
     }
 

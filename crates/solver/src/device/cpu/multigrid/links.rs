@@ -1,10 +1,8 @@
 //! The tasks that make and use a matrix with links, rounding for rounding as in `links.cu`.
 
-use std::array::from_fn;
-
 use gridloom_stencil::region::Node;
 
-use super::piece::{LANES, Piece, Room, Vector, WIDTH};
+use super::piece::{Piece, Room, Vector, WIDTH};
 use crate::device::multigrid::Array;
 use crate::device::multigrid::links::{self, Axes, LINKS, Offsets};
 
@@ -31,20 +29,16 @@ impl<'a> Piece<'a> {
 
     #[inline(always)]
     pub(super) fn product_of_links(&self, x: Array, room: &mut [f32; WIDTH]) {
-        let (matrix, own, products) = (
-            &self.task.matrix,
-            self.vectors(x),
-            room.as_chunks_mut::<LANES>().0,
-        );
-        let masses = self.vectors(matrix.inverse.at(matrix.mass));
-        for ((product, mass), own) in products.iter_mut().zip(masses).zip(own) {
-            *product = from_fn(|lane| mass[lane] * own[lane]);
+        let (matrix, own) = (&self.task.matrix, self.vectors(x).as_flattened());
+        let masses = self.vectors(matrix.inverse.at(matrix.mass)).as_flattened();
+        for ((product, mass), own) in room.iter_mut().zip(masses).zip(own) {
+            *product = mass * own;
         }
         for offset in self.neighbours() {
-            let terms = (self.links(offset).iter().zip(own)).zip(self.moved(offset).vectors(x));
-            for (product, ((link, own), other)) in products.iter_mut().zip(terms) {
-                *product =
-                    from_fn(|lane| link[lane].mul_add(own[lane] - other[lane], product[lane]));
+            let others = self.moved(offset).vectors(x).as_flattened();
+            let terms = (self.links(offset).as_flattened().iter().zip(own)).zip(others);
+            for (product, ((link, own), other)) in room.iter_mut().zip(terms) {
+                *product = link.mul_add(own - other, *product);
             }
         }
     }
