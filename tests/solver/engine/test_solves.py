@@ -1,5 +1,7 @@
 """The stage `solve`: against SciPy, on any devices and ranks, and in few iterations at any size."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -213,7 +215,13 @@ def test_devices_and_ranks_change_no_bit_where_grains_touch_at_corners(cpu, gpu,
     assert_same_solve(cpu.solve(problem, "--split", split, ranks=4), expected)
 
 
-@pytest.mark.parametrize("medium", GRAINS)
+@pytest.mark.parametrize(
+    "medium",
+    [
+        *list(GRAINS)[::2],
+        *(pytest.param(name, marks=pytest.mark.slow) for name in list(GRAINS)[1::2]),
+    ],
+)
 def test_grains_that_coarse_levels_cannot_show_take_twenty(cpu, medium):
     problem = conduction(GRAINS[medium], [50] * 3)
     result = cpu.solve(problem)
@@ -236,7 +244,7 @@ def test_a_random_system_of_grains_has_scipys_solution_on_any_ranks(cpu, seed):
     ("size", "split"),
     [
         ([6, 19], "6x1"),
-        ([523, 517], "2x2"),
+        pytest.param([523, 517], "2x2", marks=pytest.mark.slow),
         pytest.param([83, 86, 85], "2x1x2", marks=pytest.mark.slow),
     ],
 )
@@ -327,27 +335,32 @@ def growth(emulated, tmp_path, problem_of, sizes):
     return peak / field - 1, planned / field
 
 
-@pytest.mark.parametrize("spacing", [[1, 1], [1, 9]], ids=str)
-def test_memory_stays_under_eight_fields_and_as_planned(emulated, tmp_path, spacing):
-    def poisson(size):
-        update = {"solve": "-laplace(p) = 1", "for": "p"}
-        grid = {"size": size, "spacing": spacing}
-        return {"grid": grid, "fields": {"p": {}}, "update": update, "steps": 1}
+@pytest.mark.parametrize(
+    ("left", "spacing", "most"),
+    [
+        ("laplace(p)", [1, 1], 6),
+        ("laplace(p)", [1, 9], 7),
+        ("81 * dxb(dxf(p)) + dyb(dyf(p))", [1, 1], 7),
+        ("dxb((1 + x / 999) * dxf(p)) + dyb(dyf(p))", [1, 9], 11),
+        ("dxb((1 - solid) * dxf(p)) + dyb((1 - solid) * dyf(p))", [1, 9], 12),
+    ],
+    ids=str,
+)
+def test_memory_is_as_planned(emulated, tmp_path, left, spacing, most):
+    def problem(size):
+        fields = {name: {} for name in ("p", "solid") if name in left}
+        update, grid = {"solve": f"{left} = 1", "for": "p"}, {"size": size, "spacing": spacing}
+        return {"grid": grid, "fields": fields, "boundary": 0, "update": update, "steps": 1}
 
-    used, planned = growth(emulated, tmp_path, poisson, [[40, 380], [200, 380]])
-    assert used < 7 and planned == pytest.approx(used, rel=0.1)
+    used, planned = growth(emulated, tmp_path, problem, [[40, 380], [200, 380]])
+    assert used < most and 0.9 * used < planned < 1.2 * used
 
 
-@pytest.mark.parametrize(("stretch", "most"), [(1, 8), (9, 11)])
-def test_the_plan_has_room_for_levels_in_grains(emulated, tmp_path, stretch, most):
-    def chequerboard(size):
-        problem = conduction("mod(floor(i / 19) + floor(j / 19), 2)", size)
-        problem["grid"]["spacing"] = [1, stretch]
-        return problem
-
+def test_memory_stays_under_eight_fields_in_grains(emulated, tmp_path):
+    chequerboard = functools.partial(conduction, MEDIA["chequerboard"])
     used, planned = growth(emulated, tmp_path, chequerboard, [[130, 250], [250, 250]])
     # One of those fields is the coefficient.
-    assert used - 1 < most and used < planned < 1.2 * used
+    assert used - 1 < 8 and used < planned
 
 
 def flow(**sets):

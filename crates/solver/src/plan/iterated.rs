@@ -64,24 +64,25 @@ pub fn bytes(program: &Program, size: [i64; 3], own: Region) -> u64 {
 
 /// Those of all levels, for a block whose finest level has the size `own`.
 fn cells(operator: &Operator, axes: u64, size: [i64; 3], mut own: [i64; 3]) -> u64 {
-    let level = |own: [i64; 3], vectors: u64, may_have_links: bool| {
-        let padded = own.map(|nodes| if nodes > 1 { nodes as u64 + 3 } else { 1 });
-        let nodes: u64 = padded.iter().product();
+    let padded = |own: [i64; 3]| own.map(|nodes| if nodes > 1 { nodes as u64 + 3 } else { 1 });
+    let level = |own: [i64; 3], vectors: u64| {
+        let nodes: u64 = padded(own).iter().product();
         let shared = (0..2).filter(|&axis| operator.is_uniform[axis]);
-        let copies: u64 = shared.map(|axis| padded[axis].div_ceil(10)).product();
-        let matrix = match may_have_links {
-            true => (3_u64.pow(axes as u32) / 2 + 2) * nodes,
-            false => (axes + 2) * nodes / copies,
-        };
-        vectors * nodes + matrix
+        let copies: u64 = shared.map(|axis| padded(own)[axis].div_ceil(10)).product();
+        vectors * nodes + (axes + 2) * nodes / copies
     };
-    let finest = level(own, if operator.is_star { 4 } else { 7 }, false);
+    // In a medium of grains, coarser levels have links to half of their neighbours. There is room for
+    // those of levels that halve all axes. More would refuse smooth media that fit.
+    let links = match operator.is_uniform {
+        [true, true] => 0,
+        _ => (3_u64.pow(axes as u32) / 2 - axes) * padded(own).iter().product::<u64>(),
+    };
+    let finest = level(own, if operator.is_star { 4 } else { 7 });
     let coarser = coarsenings(size, operator.strengths).map(|is_coarsened| {
         for axis in (0..3).filter(|&axis| is_coarsened[axis]) {
             own[axis] = (own[axis] + 1) / 2;
         }
-        // In a medium of grains, these have links to half of their neighbours.
-        level(own, 3, operator.is_uniform != [true; 2])
+        level(own, 3)
     });
-    finest + coarser.sum::<u64>()
+    finest + coarser.sum::<u64>() + links / ((1 << axes) - 1)
 }

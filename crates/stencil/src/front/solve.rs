@@ -255,21 +255,23 @@ impl Compiler {
 
     /// See [`Operator::strengths`].
     fn strengths(&self, coefficients: &Coefficients) -> [f64; 3] {
+        // Neither `k` nor `1 - k` vanishes then.
+        const GUESS: f64 = 0.5;
         let middle = self.walls.size.map(|nodes| nodes as i64 / 2);
         let guess = |id: ValueId| {
             let mut formula = self.graph.formula(id);
             for op in &mut formula.ops {
                 if matches!(op, Op::Global(_) | Op::Step) {
-                    *op = Op::Const(1.0);
+                    *op = Op::Const(GUESS);
                 }
             }
-            formula.at(middle, &Globals::START, |_, _| 1.0)
+            formula.at(middle, &Globals::START, |_, _| GUESS)
         };
         let strengths = [0, 1, 2].map(|axis| {
             let along = coefficients.iter().filter(|(offset, _)| offset[axis] != 0);
             along.map(|(_, &id)| guess(id)).sum::<f64>().abs()
         });
-        // A field of 1 may mark an obstacle, which tells nothing.
+        // That may be in an obstacle, which tells nothing.
         match strengths.iter().sum::<f64>().is_normal() {
             true => strengths,
             false => [1.0; 3],
