@@ -17,7 +17,7 @@ const TANGLED: f64 = 0.06;
 /// So the finest level takes this much more of its correction, and each other 3/4 of the last one's excess.
 const EXCESS: f64 = 0.65;
 /// That is too much for a grain that is tied to none, which the finest level mends in so many steps.
-const TANGLED_STEPS: usize = 128;
+const TANGLED_STEPS: usize = 96;
 /// A strip gets neither, since its coarse levels are lines, which are not too stiff. Nor does a grid
 /// so long that the roundings of those steps would drown its smooth corrections.
 const MOST_ASPECT: i32 = 8;
@@ -55,7 +55,7 @@ pub fn plan(levels: &[Level], looseness: &[Looseness], nature: &Nature) -> Vec<S
         // Coarse levels cost little, and more steps there make up for interfaces that they blur.
         let usual = match (nature.is_uniform, shape.depth) {
             _ if shape.nodes() <= 8 => (3, 0.5),
-            (_, 0) if is_tangled => (TANGLED_STEPS, 4.0 / TANGLED_STEPS.pow(2) as f64),
+            (_, 0) if is_tangled => (TANGLED_STEPS, 3.0 / TANGLED_STEPS.pow(2) as f64),
             (_, 0) if looseness[next].degree.is_some() => (6, 0.15),
             (_, 0) => (3, 0.45),
             (_, 1) => (4, 0.3),
