@@ -10,6 +10,10 @@ import pytest
 
 import harness
 
+pytest.register_assert_rewrite(
+    "solver.engine.runs", "solver.shots.field", "solver.store.drift", "solver.store.ripple"
+)
+
 # Under nohup or in the background some signals are ignored, and every child would inherit that.
 for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
     if signal.getsignal(number) == signal.SIG_IGN:

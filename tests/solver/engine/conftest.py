@@ -3,11 +3,8 @@
 import pytest
 
 import harness
-
-pytest.register_assert_rewrite("solver.engine.runs")
-
-from solver import emulator  # noqa: E402
-from solver.engine.runs import Solver  # noqa: E402
+from solver import emulator
+from solver.engine.runs import Solver
 
 
 @pytest.fixture

@@ -1,8 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("solver.shots.field")
-
-from solver.shots.field import Field  # noqa: E402
+from solver.shots.field import Field
 
 
 @pytest.fixture(scope="session")

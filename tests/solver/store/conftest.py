@@ -8,10 +8,7 @@ import numpy as np
 import pytest
 
 import harness
-
-pytest.register_assert_rewrite("solver.store.ripple", "solver.store.drift")
-
-from solver.store.ripple import PROBLEM  # noqa: E402
+from solver.store.ripple import PROBLEM
 
 
 @pytest.fixture(autouse=True)
