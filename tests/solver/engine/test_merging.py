@@ -127,4 +127,4 @@ def test_only_a_pointwise_stage_that_takes_the_results_is_merged(
     problem = {"grid": {"size": 999}, "fields": {"u": {}, "v": {}}, "update": [first, second]}
     file = write_problem(problem | {"boundary": 0, "steps": 1}, tmp_path / "problem.yaml")
     source = gridloom("check", file, "--devices", "gpu", "--cuda").stdout
-    assert ("stage1(" not in source) == is_merged
+    assert "stage0(" in source and ("stage1(" not in source) == is_merged

@@ -12,7 +12,7 @@ from solver.engine.generator import random_split
 from solver.engine.runs import assert_same_bytes, write_problem
 from solver.engine.test_kernels import with_tile
 
-SCHEMES = sorted((harness.ROOT / "crates/cli/schemes").glob("*.yaml"))
+SCHEMES = sorted((harness.ROOT / "crates/cli/schemes").rglob("*.yaml"))
 STREAMING = "shares=1,flat=0,rows=1,warps=1"
 TILES = {
     1: ["shares=1"],
@@ -95,7 +95,7 @@ def test_quotients_and_roots_with_no_branch_are_rounded_exactly(gpu, gridloom, s
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("file", SCHEMES, ids=lambda file: file.stem)
+@pytest.mark.parametrize("file", SCHEMES, ids=lambda file: f"{file.parent.name}/{file.stem}")
 def test_a_card_runs_whole_schemes_with_the_bytes_of_the_cpu(card, cpu, file):
     """The grids are large enough for the tiles that the benchmark gets."""
     sets = [f"params.n={170 if '3d' in file.stem else 2500}", "steps=7", "output.formats=[npy]"]

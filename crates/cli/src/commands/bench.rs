@@ -36,7 +36,7 @@ Examples:
   mpirun -n 8 rankwise bind -- gridloom bench
 
 The roofline is the device's copy rate over the fewest bytes that one step must move.
-Every row's result is checked against a run of one step a pass, and against a scalar evaluator.
+Every row's result is checked against a run with --fuse 1, and against a scalar evaluator.
 Each step of a poisson3d row solves from 0 to a residual of 1e-8, which is checked too.";
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
