@@ -1,11 +1,12 @@
 """The stage `solve`: against SciPy, on any devices and ranks, and in few iterations at any size."""
 
 import functools
+import json
 
 import numpy as np
 import pytest
 
-from solver.engine.runs import assert_same_bytes
+from solver.engine.runs import assert_same_bytes, write_problem
 from solver.engine.systems import KINDS, system
 
 GRAINY = ["variable", "singular", "shift"]
@@ -360,7 +361,28 @@ def test_memory_stays_under_eight_fields_in_grains(emulated, tmp_path):
     chequerboard = functools.partial(conduction, MEDIA["chequerboard"])
     used, planned = growth(emulated, tmp_path, chequerboard, [[130, 250], [250, 250]])
     # One of those fields is the coefficient.
-    assert used - 1 < 8 and used < planned
+    assert used - 1 < 8 and used < planned < 1.2 * used
+
+
+@pytest.mark.parametrize(
+    ("along_x", "spacing", "most"),
+    [("dxb((1 + x / 999) * dxf(p))", [1, 9, 9], 7), ("dxb(dxf(p) / s) / s", [1, 1, 1], 9.5)],
+    ids=["thin cells", "a stretch"],
+)
+def test_a_smooth_medium_is_planned_no_more_than_it_needs(
+    gridloom, tmp_path, along_x, spacing, most
+):
+    """A run whose plan does not fit is refused."""
+    problem = {
+        "grid": {"size": [400] * 3, "spacing": spacing},
+        "fields": {"p": {}} | ({"s": {"init": 1}} if "/ s" in along_x else {}),
+        "boundary": 0,
+        "update": {"solve": f"{along_x} + dyb(dyf(p)) + dzb(dzf(p)) = 1", "for": "p"},
+        "steps": 1,
+    }
+    file = write_problem(problem, tmp_path / "problem.yaml")
+    plan = json.loads(gridloom("check", file, "--devices", "gpu", "--json").stdout)
+    assert plan["bytes"] < most * 8 * 400**3
 
 
 def flow(**sets):

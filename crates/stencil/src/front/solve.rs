@@ -255,8 +255,8 @@ impl Compiler {
 
     /// See [`Operator::strengths`].
     fn strengths(&self, coefficients: &Coefficients) -> [f64; 3] {
-        // Neither `k` nor `1 - k` vanishes then.
-        const GUESS: f64 = 0.5;
+        // Then `1 - k` does not vanish, and a factor `k` hardly sets one axis apart.
+        const GUESS: f64 = 0.9;
         let middle = self.walls.size.map(|nodes| nodes as i64 / 2);
         let guess = |id: ValueId| {
             let mut formula = self.graph.formula(id);

@@ -32,7 +32,7 @@ pub struct Operator {
     /// Whether its terms are the same in every plane, and in every row, except at the faces.
     pub is_uniform: [bool; 2],
     /// A guess at the size of its weights along each axis, for planning memory: those at the middle of
-    /// the grid, were every field and scalar a half.
+    /// the grid, were every field and scalar a little under 1.
     pub strengths: [f64; 3],
     pub is_periodic: [bool; 3],
     /// The faces whose mirror turns on the last node. Halving their rows keeps a matrix symmetric.
