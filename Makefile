@@ -52,6 +52,8 @@ CARGO_TEST = $(CARGO) test --release --locked --workspace --quiet --config scrip
 PYTEST = "$(PYTHON)" -m pytest $(PYTEST_ARGS)
 # Also on two cores, since many tests wait for a time to pass.
 PARALLEL := --numprocesses 4
+# MPICH's UCX opens every network interface, and MPI_Init fails if Docker removes one just then.
+ON_ONE_HOST := UCX_TLS=sm,self
 
 .PHONY: help build module run test test-slow test-gpu test-cluster test-containers bench lint \
 	image sif install uninstall dist tarball wheels clean
@@ -81,11 +83,11 @@ test: module ## Run the tests that need neither a GPU nor root (PYTEST_ARGS='-k 
 		$(CARGO_TEST)
 	@emulator=$$("$(PYTHON)" tests/solver/emulator/__init__.py); eval "$$emulator"; \
 		$(CARGO_TEST) --lib simulation::tests
-	@$(PYTEST) $(PARALLEL) -m 'not (slow or gpu or cluster or containers)'
+	@$(ON_ONE_HOST) $(PYTEST) $(PARALLEL) -m 'not (slow or gpu or cluster or containers)'
 
 test-slow: module ## Run many more cases of what `make test` samples, and test the wheels
 	@$(SETUP) test
-	@$(PYTEST) $(PARALLEL) -m 'slow and not (gpu or cluster or containers)'
+	@$(ON_ONE_HOST) $(PYTEST) $(PARALLEL) -m 'slow and not (gpu or cluster or containers)'
 
 # Only the files with such tests are loaded, so a GPU node needs no more than pytest and NumPy.
 test-gpu: module ## Run the tests that need an NVIDIA GPU

@@ -138,7 +138,7 @@ def test_cray_mpich_without_gtl_must_be_linked_again_or_switched_off(tmp_path):
 
 def test_an_mpi_that_has_cuda_support_is_not_told_to_get_it(tmp_path):
     app = with_standin_mpi(tmp_path, "MPICH Version: 4.0.2 --with-cuda=/usr/local/cuda")
-    env = fake_driver(tmp_path) | {"FAKE_DEVICE_ONLY": 1}
+    env = fake_driver(tmp_path) | {"FAKE_DEVICE_ONLY": 1, "UCX_TLS": None}
     findings = doctor(app, "--mpirun", harness.mpi("mpich").mpirun, env=env, cwd=tmp_path)
     assert "was built with CUDA" in findings("cuda-built")["message"]
     assert "its CUDA support does not work here" in findings("cuda-proven")["fix"]
