@@ -337,24 +337,24 @@ def growth(emulated, tmp_path, problem_of, sizes):
 
 
 @pytest.mark.parametrize(
-    ("left", "spacing", "most"),
+    ("left", "spacing", "most", "excess"),
     [
-        ("laplace(p)", [1, 1], 6),
-        ("laplace(p)", [1, 9], 7),
-        ("81 * dxb(dxf(p)) + dyb(dyf(p))", [1, 1], 7),
-        ("dxb((1 + x / 999) * dxf(p)) + dyb(dyf(p))", [1, 9], 11),
-        ("dxb((1 - solid) * dxf(p)) + dyb((1 - solid) * dyf(p))", [1, 9], 12),
+        ("laplace(p)", [1, 1], 6, 0.1),
+        ("laplace(p)", [1, 9], 7, 0.2),
+        ("81 * dxb(dxf(p)) + dyb(dyf(p))", [1, 1], 7, 0.2),
+        ("dxb((1 + x / 999) * dxf(p)) + dyb(dyf(p))", [1, 9], 11, 0.2),
+        ("dxb((1 - solid) * dxf(p)) + dyb((1 - solid) * dyf(p))", [1, 9], 12, 0.2),
     ],
     ids=str,
 )
-def test_memory_is_as_planned(emulated, tmp_path, left, spacing, most):
+def test_memory_is_as_planned(emulated, tmp_path, left, spacing, most, excess):
     def problem(size):
         fields = {name: {} for name in ("p", "solid") if name in left}
         update, grid = {"solve": f"{left} = 1", "for": "p"}, {"size": size, "spacing": spacing}
         return {"grid": grid, "fields": fields, "boundary": 0, "update": update, "steps": 1}
 
-    used, planned = growth(emulated, tmp_path, problem, [[40, 380], [200, 380]])
-    assert used < most and 0.9 * used < planned < 1.2 * used
+    used, planned = growth(emulated, tmp_path, problem, [[20, 380], [200, 380]])
+    assert used < most and 0.9 * used < planned < (1 + excess) * used
 
 
 def test_memory_stays_under_eight_fields_in_grains(emulated, tmp_path):
