@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
+SCHEMES = ROOT / "crates/cli/schemes"
 BIN = Path(os.environ.get("RANKWISE_BIN") or ROOT / "target/release").resolve()
 RIGS = Path(os.environ.get("RANKWISE_TEST_RIGS") or ROOT / "target/rigs").resolve()
 

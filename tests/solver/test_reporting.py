@@ -76,7 +76,7 @@ def test_the_schemes_for_jax_agree_with_gridloom(tmp_path):
     checked = harness.run(
         sys.executable, "-Bc", script, tmp_path, cwd=harness.ROOT / "bench"
     ).stdout
-    files = (harness.ROOT / "crates/cli/schemes").glob("*.yaml")
+    files = harness.SCHEMES.glob("*.yaml")
     assert sorted(checked.split()) == sorted(file.stem for file in files)
 
 

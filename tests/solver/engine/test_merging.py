@@ -5,12 +5,13 @@ import random
 
 import pytest
 
+from harness import SCHEMES
 from solver.engine.cases import seeds
 from solver.engine.generator import random_problem, with_only
 from solver.engine.runs import assert_same_bytes, write_problem
 from solver.engine.scheme_generator import random_scheme
 from solver.engine.test_kernels import shaped
-from solver.engine.test_passes import SCHEMES, kernels
+from solver.engine.test_passes import kernels
 from solver.engine.test_schemes import assert_alike, solve
 
 EXACT = [

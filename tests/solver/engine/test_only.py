@@ -15,7 +15,7 @@ from solver.engine.scheme_generator import random_scheme
 from solver.engine.test_kernels import ORDERS, shaped
 from solver.engine.test_schemes import assert_alike, solve
 
-CPML = harness.ROOT / "crates/cli/schemes/maxwell3d_cpml.yaml"
+CPML = harness.SCHEMES / "maxwell3d_cpml.yaml"
 LAYERS = {
     "grid": {"size": [12, 9]},
     "fields": {"u": {"init": "i + j"}, "p": {"only": "j < 2 or j >= ny - 2", "init": 1}},

@@ -4,9 +4,8 @@ import json
 
 import pytest
 
-import harness
+from harness import SCHEMES
 
-SCHEMES = harness.ROOT / "crates/cli/schemes"
 APART = ["stage 1", "stage 2", "stage 3", "stage 4"]
 
 

@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 
-import harness
+from harness import SCHEMES
 
-SCHEMES = harness.ROOT / "crates/cli/schemes"
 MAXWELL = "ex, ey, ez, bx, by, bz"
 FIELDS = {
     "burgers2d_rk3": "u",

@@ -7,7 +7,7 @@ import pytest
 import harness
 from solver.engine.runs import assert_same_bytes
 
-RK4 = harness.ROOT / "crates/cli/schemes/heat3d_rk4.yaml"
+RK4 = harness.SCHEMES / "heat3d_rk4.yaml"
 SMALL = [RK4, "--set", "params.n=20", "--set", "output.formats=[npy]"]
 
 

@@ -12,7 +12,7 @@ from solver.engine.generator import random_split
 from solver.engine.runs import assert_same_bytes, write_problem
 from solver.engine.test_kernels import with_tile
 
-SCHEMES = sorted((harness.ROOT / "crates/cli/schemes").rglob("*.yaml"))
+SCHEMES = sorted(harness.SCHEMES.rglob("*.yaml"))
 STREAMING = "shares=1,flat=0,rows=1,warps=1"
 TILES = {
     1: ["shares=1"],
