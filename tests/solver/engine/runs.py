@@ -116,3 +116,8 @@ def the_error(process):
     assert process.stderr.count("error:") == 1, process.stderr
     assert "panicked" not in process.stderr and "Segmentation" not in process.stderr, process.stderr
     return process.stderr[process.stderr.index("error:") :]
+
+
+def assert_same_solve(found, expected):
+    assert_same_bytes(found, expected)
+    assert found.record["solves"] == expected.record["solves"]

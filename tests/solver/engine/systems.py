@@ -4,11 +4,16 @@ import dataclasses
 import functools
 
 import numpy as np
+import pytest
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
 KINDS = ["plain", "variable", "singular", "shift", "obstacle", "box", "upwind", "electrode"]
 NAMES = "xyz"
+
+
+def seeds(quick, slow):
+    return [*range(quick), *(pytest.param(n, marks=pytest.mark.slow) for n in range(quick, slow))]
 
 
 @dataclasses.dataclass
