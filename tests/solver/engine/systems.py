@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 
 import numpy as np
 import pytest
@@ -22,6 +23,8 @@ class System:
     # The left side is `matrix @ p + constant`.
     matrix: sparse.csr_array
     constant: np.ndarray
+    # What may be added to the solution, if it is singular.
+    null: np.ndarray
 
     @property
     def right(self):
@@ -35,11 +38,12 @@ class System:
         p = self.problem["fields"]["p"]["init"].astype(float).ravel()
         live = np.flatnonzero(abs(self.matrix).sum(axis=1))
         matrix = self.matrix[live][:, live].tocsc()
-        if np.abs(matrix.sum(axis=1)).max() > 1e-12 * abs(matrix).max():
+        null = self.null.ravel()[live]
+        if np.abs(matrix @ null).max() > 1e-12 * abs(matrix * null).max():
             p[live] = spsolve(matrix, self.right[live])
         else:
             p[live] = [0, *np.atleast_1d(spsolve(matrix[1:, 1:], self.right[live][1:]))]
-            p[live] -= p[live].mean()
+            p[live] -= p[live].mean() / null.mean() * null
         return p.reshape(self.problem["grid"]["size"])
 
 
@@ -73,7 +77,8 @@ def padding(random, axis, nodes, h, insulated, without):
     return written, grow, constant
 
 
-def system(seed, size=None, kind=None, precision="f64", has_grains=False):
+def system(seed, size=None, kind=None, precision="f64", has_grains=False, factors=""):
+    """The `factors` may have "r" for one of the rows, and "c" for one of the columns."""
     random, kind = np.random.default_rng(seed), kind or KINDS[seed % len(KINDS)]
     if size is None:
         axes = random.integers(1 + (kind in ("obstacle", "box")), 4)
@@ -90,21 +95,36 @@ def system(seed, size=None, kind=None, precision="f64", has_grains=False):
     for axis, (nodes, h) in enumerate(zip(size, spacing, strict=True)):
         written, grow, constant = padding(random, axis, nodes, h, insulated, without)
         before, after = int(np.prod(shape[:axis])), int(np.prod(shape[axis + 1 :]))
-        factors = [sparse.eye_array(before), grow, sparse.eye_array(after)]
+        parts = [sparse.eye_array(before), grow, sparse.eye_array(after)]
         added = np.kron(np.kron(np.ones(before), constant), np.ones(after))
         added = sparse.csr_array(added[:, None]) @ sparse.eye_array(1, count + 1, k=count)
-        padded = (functools.reduce(sparse.kron, factors) @ padded + added).tocsr()
+        padded = (functools.reduce(sparse.kron, parts) @ padded + added).tocsr()
         boundary |= written
         shape[axis] += 2
 
     def window(array, offset):
         return array[tuple(slice(1 + d, 1 + d + n) for d, n in zip(offset, size, strict=True))]
 
-    def p(offset):
-        return padded[window(np.arange(padded.shape[0]).reshape(shape), offset).ravel()]
-
     def times(values, rows):
         return sparse.diags_array(values.ravel()) @ rows
+
+    def with_ghosts(array):
+        for axis, name in enumerate(NAMES[:axes]):
+            mode = "wrap" if name in boundary else "edge"
+            array = np.pad(array, [(int(other == axis),) * 2 for other in range(axes)], mode)
+        return array
+
+    # With two layers alike at each face, every mirror has the same image of them.
+    r, c = (
+        np.pad(1000 ** random.random([n - 2 for n in size]), 1, "edge").astype(dtype).astype(float)
+        if name in factors
+        else np.ones(size)
+        for name in "rc"
+    )
+    padded = times(with_ghosts(c), padded)
+
+    def p(offset):
+        return padded[window(np.arange(padded.shape[0]).reshape(shape), offset).ravel()]
 
     inner = tuple(slice(n // 3, n // 2 + 1) for n in size)
     k = np.ones(size) if kind in ("plain", "box") else random.uniform(0.5, 2, size)
@@ -113,12 +133,9 @@ def system(seed, size=None, kind=None, precision="f64", has_grains=False):
         k = np.pad(np.where(random.random([n - 2 for n in size]) < 0.4, 1000, 1), 1, "edge")
     else:
         k[inner] *= {"variable": 1000, "obstacle": 0}.get(kind, 1)
-    k = around = k.astype(dtype).astype(float)
-    own, unit = p([0] * axes), np.eye(axes, dtype=int)
+    k = k.astype(dtype).astype(float)
+    around, own, unit = with_ghosts(k), p([0] * axes), np.eye(axes, dtype=int)
     k_boundary = {name: boundary.get(name, "symmetric") for name in NAMES[:axes]}
-    for axis, name in enumerate(NAMES[:axes]):
-        mode = "wrap" if name in boundary else "edge"
-        around = np.pad(around, [(int(other == axis),) * 2 for other in range(axes)], mode)
     left, terms = 0 * own, []
     for axis, h in enumerate(spacing):
         for offset in (unit[axis], -unit[axis]):
@@ -144,13 +161,20 @@ def system(seed, size=None, kind=None, precision="f64", has_grains=False):
         held[inner] = 1
         fields["held"] = {"init": held.astype(dtype)}
         text, left = f"if(held, p, {text})", times(held, own) + times(1 - held, left)
+    defined = {}
+    if "c" in factors:
+        fields["c"] = {"init": c.astype(dtype), "boundary": k_boundary}
+        text, defined = re.sub(r"\bp\b", "q", text), {"define": "q = c * p"}
+    if "r" in factors:
+        fields["r"] = {"init": r.astype(dtype)}
+        text, left = f"({text}) / r", times(1 / r, left)
 
     left = sparse.csr_array(left)
     matrix, constant = left[:, :-1], left[:, [-1]].toarray().ravel()
     # Whatever the system, a right side that comes from a field can be met.
     places = np.meshgrid(*(np.linspace(0, 3, n) for n in size), indexing="ij")
     wanted = np.sin(sum(places)) + 0.01 * random.normal(size=size)
-    fields["f"] = {"init": (matrix @ wanted.ravel() + constant).reshape(size).astype(dtype)}
+    fields["f"] = {"init": (matrix @ (wanted / c).ravel() + constant).reshape(size).astype(dtype)}
     fields["p"] = {"init": (0.1 * random.normal(size=size)).astype(dtype), "boundary": boundary}
     tolerance = {"f32": 1e-3, "f64": 1e-10}[precision]
     problem = {
@@ -161,4 +185,4 @@ def system(seed, size=None, kind=None, precision="f64", has_grains=False):
         "steps": 1,
         "output": {"fields": ["p"], "formats": ["npy"]},
     }
-    return System(problem, matrix, constant)
+    return System(problem | defined, matrix, constant, 1 / c)

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use gridloom_formats::picture::number;
-use gridloom_stencil::ir::{Globals, Solve, Term};
+use gridloom_stencil::ir::{Globals, Scaling, Solve, Term};
 use gridloom_stencil::region::Region;
 use nvtx::LocalRange;
 
@@ -51,6 +51,13 @@ struct Passes<'a> {
 impl Stages for Passes<'_> {
     fn blocks(&mut self) -> &mut [LocalBlock] {
         &mut self.engine.blocks
+    }
+
+    fn set_scaling(&mut self, scaling: Scaling) -> Result<()> {
+        if std::mem::replace(&mut self.globals.scaling, scaling) == scaling {
+            return Ok(());
+        }
+        (self.engine).set_step_tables(self.terms.step, &self.globals, false)
     }
 
     fn term(&mut self, term: Term, regions: &dyn Fn(Region) -> Vec<Region>) -> Result<()> {

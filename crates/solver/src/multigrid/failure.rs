@@ -3,8 +3,8 @@
 use gridloom_formats::picture::number;
 use gridloom_stencil::ir::Precision;
 
-use super::hierarchy::Nature;
 use super::right_side::limits;
+use super::survey::Nature;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
@@ -62,6 +62,13 @@ impl Failure {
                 return format!(
                     "has no solution: the right side is not 0 at nodes where all coefficients of `{unknown}` vanish\n\
                      {}. Make the right side 0 in the obstacles.",
+                    unmet(share)
+                );
+            }
+            Fault::Mean(share) if self.nature.scales_rows => {
+                return format!(
+                    "has no solution: it is singular, since no boundary fixes `{unknown}`, and its sources do not balance\n\
+                     {}. Each counts divided by the factor of its row: k * laplace({unknown}) = rhs needs a mean of 0 in rhs / k, less what leaves through the walls.",
                     unmet(share)
                 );
             }

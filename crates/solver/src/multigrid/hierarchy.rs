@@ -12,64 +12,14 @@ use super::looseness::{self, Looseness};
 use super::machine::{Machine, Route};
 use super::routes::Wanted;
 use super::smoother::{self, Smoothing};
-use super::terms;
-use crate::device::multigrid::{Grid, Kind, Task};
+use super::survey::{self, Nature, Remedy, Survey};
+use crate::device::multigrid::{Kind, Task};
 
 /// Along an axis, since tasks count in 32 bits.
 const MOST_NODES: i64 = 1 << 29;
 
-/// A weight below this share of its row's all but closes a region off. Unless it is 0, that region needs
-/// a correction of its own, which interpolation would lose in roundings while pairs keep it.
-const BARRIER: f64 = 1e-7;
-/// One below this share, besides what the axes differ by, is at a jump. Obstacles in a medium with no
-/// jumps are left to pairs, which take a few more iterations but a fraction of the time.
-const JUMP: f64 = 1.0 / 40.0;
-/// Links are symmetric. They can stand for a matrix whose weights there and back differ by this share
-/// of their sum along the whole of the longest axis, which is half a Péclet number,
-const SKEW: f64 = 2.0;
-/// and by this share at one face, beyond which a hundred of Chebyshev's steps would diverge.
-const MOST_SKEW: f64 = 0.01;
-/// Weights that differ by no more than this do so by their roundings.
-const NO_SKEW: f64 = 1e-6;
-/// A node is at an interface if one of its two faces along an axis has under this share of both.
-const UNEVEN: f64 = 0.4;
-/// A medium is rough if its lines along some axis have more such nodes than this, on average.
-const ROUGH: f64 = 4.0;
 /// The smoother alone all but solves a level of so few nodes.
 const SMALL: usize = 64;
-
-/// What the finest matrix turned out to be.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Nature {
-    /// The matrices are the stencil times this.
-    pub scale: f64,
-    pub is_symmetric: bool,
-    /// Whether it is, apart from nodes of a given value.
-    pub is_balanced: bool,
-    /// Whether some wall is `reflect`.
-    pub has_mirror: bool,
-    /// Whether the rows of all planes are the same, away from the faces.
-    pub is_uniform: bool,
-    /// Whether a constant can be added to a solution.
-    pub is_singular: bool,
-    /// If it has a mass, the sum of the weights between nodes over that of the masses and walls. Else 0.
-    pub slack: f64,
-    pub has_negative_mass: bool,
-    /// The nodes that are coupled to others.
-    pub live: f64,
-    /// Those, each halved as its row is.
-    pub volume: f64,
-}
-
-/// How levels are made where pairs will not do.
-#[derive(Clone, Copy, PartialEq)]
-enum Remedy {
-    /// They go on joining pairs.
-    None,
-    Links,
-    /// For a matrix in which some weights vanish.
-    PrunedLinks,
-}
 
 /// Where the remedy starts.
 #[derive(Clone, Copy, PartialEq)]
@@ -116,64 +66,25 @@ impl Hierarchy {
         })
     }
 
-    /// The result depends on the present terms alone, so a resumed run has the same.
-    pub fn assemble(&mut self, machine: &mut Machine, solve: &Solve) -> Result<Result<(), Fault>> {
+    /// The result depends on the present terms alone, so a resumed run has the same. It leaves
+    /// the stages with the scaling that it has chosen.
+    pub fn assemble(
+        &mut self,
+        machine: &mut Machine,
+        solve: &Solve,
+        may_balance: bool,
+    ) -> Result<Result<(), Fault>> {
         (self.nature, self.is_altered) = (Nature::default(), false);
-        let scale = match terms::load(machine, &mut self.levels[0], solve)? {
-            Ok(scale) => scale,
+        let survey = match Survey::best(machine, &mut self.levels[0], solve, may_balance)? {
+            Ok(survey) => survey,
             Err(fault) => return Ok(Err(fault)),
         };
-        let (finest, form) = (&self.levels[0], self.levels[0].form);
-        invert(machine, finest)?;
-        let mut must_pair = false;
-        if !form.is_symmetric {
-            // BiCGSTAB does not recover from a closed region that pruning misses. Until they are
-            // isolated, nodes of a given value do not look like obstacles.
-            let any_skew = f64::from(f32::MAX);
-            must_pair =
-                survey(machine, finest, Kind::Strengths, [BARRIER, 0.0, any_skew])?[3] > 0.0;
-            finest.each(machine, Kind::Isolate, |_, task| task)?;
-            invert(machine, finest)?;
-        }
-        let mut survey = |kind, numbers| survey(machine, finest, kind, numbers);
-        let longest = finest.shape.grid.size.into_iter().fold(1, i32::max);
-        let skew = (SKEW / f64::from(longest)).min(MOST_SKEW);
-        let [strengths @ .., misfits] = survey(Kind::Strengths, [BARRIER, 0.0, skew])?;
-        let is_plain = misfits == 0.0 && form.is_symmetric;
-        let weakest = (strengths.into_iter().filter(|&own| own > 0.0)).fold(f64::MAX, f64::min);
-        let jump = JUMP * (weakest / strengths.into_iter().fold(0.0, f64::max)).min(1.0);
-        let mut has_below = |share: f64| -> Result<bool> {
-            Ok(survey(Kind::Strengths, [share, f32::MIN_POSITIVE.into(), skew])?[3] > 0.0)
-        };
-        self.remedy = match misfits == 0.0 {
-            _ if must_pair => Remedy::None,
-            _ if !is_plain && has_below(BARRIER)? => Remedy::None,
-            true => Remedy::Links,
-            false => Remedy::PrunedLinks,
-        };
-        let start = match self.remedy != Remedy::None && (is_plain || has_below(jump)?) {
+        (self.nature, self.remedy) = (survey.nature, survey.remedy);
+        self.plan(machine, solve, survey.strengths)?;
+        let start = match survey.minds_looseness {
             true => Start::Loose,
             false => Start::Nowhere,
         };
-        let is_balanced =
-            form.is_symmetric || survey(Kind::Strengths, [0.0, 0.0, NO_SKEW])?[3] == 0.0;
-        let [live, anchors, negative, volume] = survey(Kind::Survey, [0.0; 3])?;
-        self.nature = Nature {
-            scale,
-            is_symmetric: form.is_symmetric,
-            is_balanced,
-            has_mirror: solve.operator.is_halved.as_flattened().contains(&true),
-            is_uniform: solve.operator.is_uniform == [true; 2],
-            is_singular: live > 0.0 && anchors == 0.0,
-            slack: match form.has_mass && anchors > 0.0 {
-                true => strengths.iter().sum::<f64>() / anchors,
-                false => 0.0,
-            },
-            has_negative_mass: negative > 0.0,
-            live,
-            volume,
-        };
-        self.plan(machine, solve, strengths)?;
         self.coarsen(machine, start)?;
         machine.flush().map(Ok)
     }
@@ -199,23 +110,7 @@ impl Hierarchy {
         if !has_pairs || self.remedy == Remedy::None || self.nature.has_negative_mass {
             return Ok(false);
         }
-        let finest = &self.levels[0];
-        for &axis in machine.axes {
-            // Only the axes with more than one node count in a row's weights.
-            let mut size = [1; 3];
-            size[axis] = finest.shape.grid.size[axis];
-            finest.each(machine, Kind::Strengths, |_, task| Task {
-                sums: 4,
-                numbers: [UNEVEN, f32::MIN_POSITIVE.into(), f32::MAX.into()],
-                grid: Grid { size, ..task.grid },
-                ..task
-            })?;
-            let lines = finest.shape.nodes() as f64 / f64::from(size[axis]);
-            if machine.values()?[3] > ROUGH * lines {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+        survey::is_rough(machine, &self.levels[0])
     }
 
     /// Interpolates from the finest level on. A pair's weight is that of the faces between it and the
@@ -262,7 +157,7 @@ impl Hierarchy {
         let mut found = vec![Looseness::default(); count];
         for number in 0..count - 1 {
             let shape = &self.levels[number].shape;
-            if self.nature.is_balanced || start == Start::Loose {
+            if start == Start::Loose || (start == Start::Nowhere && self.nature.is_balanced) {
                 found[number] = looseness::of_pairs(machine, &self.levels, number)?;
             }
             let is_loose = found[number].degree.is_some() && shape.nodes() > SMALL;
@@ -308,32 +203,9 @@ impl Hierarchy {
             })?,
         }
         if prunes {
-            invert(machine, coarse)?;
+            coarse.invert(machine)?;
             Interpolation { fine, coarse }.prune(machine)?;
         }
-        invert(machine, coarse)
+        coarse.invert(machine)
     }
-}
-
-/// The four sums that a task takes over a level.
-fn survey(machine: &mut Machine, level: &Level, kind: Kind, numbers: [f64; 3]) -> Result<[f64; 4]> {
-    level.each(machine, kind, |_, task| Task {
-        sums: 4,
-        numbers,
-        ..task
-    })?;
-    machine.values()
-}
-
-/// Completes a matrix whose own terms are set.
-fn invert(machine: &mut Machine, level: &Level) -> Result<()> {
-    for name in level.form.terms(machine.axes) {
-        level.exchange(machine, name, Wanted::Halo)?;
-    }
-    let kind = match level.form.has_links {
-        true => Kind::InvertLinks,
-        false => Kind::Invert,
-    };
-    level.each(machine, kind, |_, task| task)?;
-    level.exchange(machine, Name::Inverse, Wanted::Halo)
 }

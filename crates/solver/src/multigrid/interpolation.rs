@@ -9,6 +9,9 @@
 //! bond is as strong as any detour of three weights to that neighbour. With links, the one to a
 //! diagonal neighbour counts only as far as that node holds on to the bond's end.
 //!
+//! Links are symmetric. So where the finest matrix is not, its lower weights stand for both ways in the
+//! bonds and in Galerkin's product. Only its residuals are its own.
+//!
 //! The shares are worked out each time that they are used, since they would take more memory than
 //! the next level's matrix.
 
@@ -53,6 +56,7 @@ impl Interpolation<'_> {
             for axis in sets(self.fine, count) {
                 self.fine
                     .each(machine, Kind::Interpolate, |part, task| Task {
+                        matrix: task.matrix.symmetric(),
                         axis,
                         numbers: [held, 0.0, 0.0],
                         x: sum.map_or(Array::default(), |sum| part.array(sum)),
@@ -76,6 +80,7 @@ impl Interpolation<'_> {
     ) -> Result<()> {
         self.fine.exchange(machine, x, self.fine.reach())?;
         self.fine.each(machine, Kind::Defect, |part, task| Task {
+            matrix: rhs.map_or(task.matrix.symmetric(), |_| task.matrix),
             numbers: [held, 0.0, 0.0],
             x: part.array(x),
             rhs: rhs.map_or(Array::default(), |rhs| part.array(rhs)),
@@ -91,6 +96,7 @@ impl Interpolation<'_> {
             for axis in sets(self.fine, count) {
                 self.fine
                     .each(machine, Kind::Distribute, |part, task| Task {
+                        matrix: task.matrix.symmetric(),
                         axis,
                         x: part.array(spare),
                         out: self.coarse.part(part.slot).array(out),

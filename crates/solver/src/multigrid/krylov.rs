@@ -128,7 +128,7 @@ impl System<'_, '_> {
             Kind::Residual | Kind::Term => &self.residual,
             _ => &self.unknown,
         };
-        self.has_changed |= matches!(kind, Kind::Advance | Kind::Correct | Kind::Shift);
+        self.has_changed |= matches!(kind, Kind::Advance | Kind::Shift);
         self.hierarchy.levels[0].each(self.machine, kind, |part, task| {
             let arrays = vectors.map(|name| name.map_or(Array::default(), |name| part.array(name)));
             let ([x, rhs, other, with, out], field) = (arrays, field[part.slot]);
@@ -238,6 +238,10 @@ impl System<'_, '_> {
                 [Some(next), None, due.map(|_| last), None, Some(RESIDUAL)],
             )?;
             due = due.xor(Some(alpha));
+            // `Advance` knows nothing of the columns' factors.
+            if let Some(alpha) = due.take_if(|_| self.hierarchy.nature.scales_columns) {
+                self.correct(next, alpha)?;
+            }
             self.iterations += 1;
             norm = self.machine.values()?[0].sqrt();
             state.plain = norm;
@@ -280,16 +284,6 @@ impl System<'_, '_> {
     /// `out = a + factor * b`.
     fn add(&mut self, out: Name, a: Name, factor: f64, b: Name, with: Name) -> Result<[f64; 2]> {
         self.combine(out, [(1.0, a), (factor, b), (0.0, a)], with)
-    }
-
-    /// Adds a vector to the unknown, so many times.
-    fn correct(&mut self, vector: Name, times: f64) -> Result<()> {
-        self.run(
-            Kind::Correct,
-            0,
-            [times * self.unit(), 0.0, 0.0],
-            [Some(vector), None, None, None, None],
-        )
     }
 
     /// Adds to the unknown what the cycle makes of `rhs`. Since the stencil is linear, the fall in

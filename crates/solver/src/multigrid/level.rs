@@ -178,15 +178,14 @@ impl Level {
                 }
             }
             for &axis in machine.axes.iter().filter(|_| !form.has_links) {
-                let lower = part.array(Name::Weight(axis, 0));
-                let stride = [lower.strides[0], lower.strides[1], 1][axis];
-                let upper = match form.is_symmetric {
-                    true => lower.address.wrapping_add(4 * stride as u64),
-                    false => part.array(Name::Weight(axis, 1)).address,
-                };
-                matrix.weights[axis] = [lower.address, upper];
+                let has_side = |side| side == 0 || !form.is_symmetric;
+                matrix.weights[axis] =
+                    [0, 1].map(|side| address(has_side(side), Name::Weight(axis, side)));
             }
-            part.matrix = matrix;
+            part.matrix = match form.is_symmetric {
+                true => matrix.symmetric(),
+                false => matrix,
+            };
         }
         Ok(())
     }
@@ -211,6 +210,19 @@ impl Level {
     ) -> Result<()> {
         (self.parts.iter())
             .try_for_each(|part| machine.run(part.slot, fill(part, self.task(part, kind))))
+    }
+
+    /// Completes a matrix whose own terms are set.
+    pub fn invert(&self, machine: &mut Machine) -> Result<()> {
+        for name in self.form.terms(machine.axes) {
+            self.exchange(machine, name, Wanted::Halo)?;
+        }
+        let kind = match self.form.has_links {
+            true => Kind::InvertLinks,
+            false => Kind::Invert,
+        };
+        self.each(machine, kind, |_, task| task)?;
+        self.exchange(machine, Name::Inverse, Wanted::Halo)
     }
 
     /// Brings the halo of an array up to date.

@@ -56,6 +56,15 @@ impl Shape {
         self.grid.size.iter().map(|&nodes| nodes as usize).product()
     }
 
+    /// Those that are halved, once for each face.
+    pub fn nodes_on_mirrors(&self) -> usize {
+        let on_faces = |axis: usize| {
+            let faces: i32 = self.grid.is_halved[axis].iter().sum();
+            faces as usize * self.nodes() / self.grid.size[axis] as usize
+        };
+        (0..3).map(on_faces).sum()
+    }
+
     pub fn blocks(&self) -> usize {
         self.spans.iter().map(Vec::len).product()
     }
@@ -141,6 +150,8 @@ mod tests {
             strengths,
             is_periodic: [true; 3],
             is_halved: [[false; 2]; 3],
+            has_row_factor: false,
+            has_column_factor: false,
             fields: vec![],
             globals: vec![],
             uses_step: false,

@@ -1,7 +1,7 @@
 //! All blocks of all ranks, as a solve uses them. Sums and messages are collective.
 
 use anyhow::Result;
-use gridloom_stencil::ir::{FieldId, Term};
+use gridloom_stencil::ir::{FieldId, Scaling, Term};
 use gridloom_stencil::region::Region;
 
 use super::levels::Shape;
@@ -14,6 +14,9 @@ use crate::plan::{BlockId, Partition};
 /// The two stages of a solve, which write its auxiliary field.
 pub trait Stages {
     fn blocks(&mut self) -> &mut [LocalBlock];
+
+    /// For both stages from now on. It is [`Scaling::Written`] before a solve, and must be after it.
+    fn set_scaling(&mut self, scaling: Scaling) -> Result<()>;
 
     /// Gives a term on the `regions` of each block's own nodes.
     fn term(&mut self, term: Term, regions: &dyn Fn(Region) -> Vec<Region>) -> Result<()>;
@@ -83,6 +86,11 @@ impl Machine<'_> {
 
     pub fn flush(&mut self) -> Result<()> {
         (self.stages.blocks().iter_mut()).try_for_each(|block| block.device.multigrid().flush())
+    }
+
+    pub fn set_scaling(&mut self, scaling: Scaling) -> Result<()> {
+        self.flush()?;
+        self.stages.set_scaling(scaling)
     }
 
     /// What the tasks since the last call have summed, over the whole grid.

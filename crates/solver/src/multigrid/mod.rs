@@ -10,6 +10,7 @@
 //! | `level` | A level's arrays on this rank |
 //! | `machine` | Tasks, sums and messages over all blocks |
 //! | `terms` | The finest matrix, from the stencil |
+//! | `survey` | What that turns out to be |
 //! | `hierarchy` | The matrices of all levels |
 //! | `looseness` | How well the next level can stand for a level |
 //! | `interpolation` | From a level to the next and back, where pairs cannot be joined |
@@ -18,6 +19,7 @@
 //! | `krylov` | Conjugate gradients and BiCGSTAB, and `fall` when to restart |
 //! | `pace` | Whether a solve is too slow. Pure |
 //! | `right_side` | Its size, and whether it can be met |
+//! | `scaling` | Back from a balanced system to the one that was written |
 //! | `target` | How small the residual must be. Pure |
 //! | `solver` | When to stop, and `failure` why |
 //!
@@ -37,8 +39,10 @@ mod machine;
 mod pace;
 mod right_side;
 mod routes;
+mod scaling;
 mod smoother;
 mod solver;
+mod survey;
 mod target;
 mod terms;
 

@@ -5,6 +5,7 @@ use gridloom_stencil::ir::{Precision, Term};
 
 use super::failure::Fault;
 use super::krylov::{RESIDUAL, System};
+use super::scaling::Measured;
 use super::target::{Norms, Target};
 use super::terms::{LARGEST_ROW, MOST_SCALE};
 use crate::device::multigrid::{Kind, Task};
@@ -123,13 +124,13 @@ impl System<'_, '_> {
     pub fn target(&mut self, precision: Precision) -> Result<Result<Option<Target>, Fault>> {
         let (nature, tolerance) = (self.hierarchy.nature, self.solve.tolerance);
         // A singular system's residual still needs its mean taken out.
-        self.has_residual = !nature.is_singular && self.starts_from_zero()?;
-        let mut right = self.right_side()?;
+        self.has_residual = !nature.is_singular && !self.is_scaled() && self.starts_from_zero()?;
+        let (mut right, mut measured) = (self.right_side()?, Measured::RightSide);
         if right.norms.plain == 0.0 {
             // What is left then comes from the values in obstacles, which rows beside them may read.
             self.shift(0.0, 0.0)?;
             self.true_residual(RESIDUAL)?;
-            right = self.right_side()?;
+            (right, measured) = (self.right_side()?, Measured::Residual);
             if right.norms.plain == 0.0 {
                 return Ok(Ok(None));
             }
@@ -159,7 +160,7 @@ impl System<'_, '_> {
         let (least, root) = (limits(precision).1, self.nodes().sqrt());
         let room = 1.0 - unmet * unmet / (tolerance * tolerance);
         Ok(Ok(Some(Target {
-            right: right.norms,
+            right: self.as_written(measured, right.norms)?,
             tolerance,
             room: room.max(0.01).sqrt(),
             underflow: Norms {

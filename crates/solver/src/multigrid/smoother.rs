@@ -2,9 +2,9 @@
 
 use std::f64::consts::PI;
 
-use super::hierarchy::Nature;
 use super::level::Level;
 use super::looseness::Looseness;
+use super::survey::Nature;
 
 /// For each degree of looseness, the steps that reach as far down the spectrum as its errors lie.
 const STEPS: [usize; 3] = [20, 36, 64];
@@ -18,6 +18,8 @@ const TANGLED: f64 = 0.003;
 /// A second pass makes up for that on a coarse level, and so many steps do on the finest. It also takes
 /// them if interpolation leaves it loose in the highest degree.
 const TANGLED_STEPS: usize = 96;
+/// If the finest matrix is skewed, its eigenvalues are not real, and each of those steps has this factor.
+const SKEWED_FACTOR: f64 = 0.9;
 /// A level that is repeated has at most this share of the nodes of the last such level, if there is
 /// one. So the work of all stays in proportion to the grid.
 const SHRINKAGE: f64 = 0.3;
@@ -55,6 +57,9 @@ pub fn plan(levels: &[Level], looseness: &[Looseness], nature: &Nature) -> Vec<S
     let is_loosest = levels[next(0)].form.has_links && looseness[0].degree == Some(STEPS.len() - 1);
     let factors = |number: usize, is_revisited: bool| {
         let (shape, next) = (&levels[number].shape, next(number));
+        if number == 0 && nature.is_skewed {
+            return vec![SKEWED_FACTOR; TANGLED_STEPS];
+        }
         // Coarse levels cost little, and more steps there make up for interfaces that they blur.
         let usual = match (nature.is_uniform, shape.depth) {
             _ if shape.nodes() <= 8 => (3, 0.5),

@@ -1,7 +1,7 @@
 //! One solve from start to end. Only the stencil's own residual ever ends it well.
 
 use anyhow::Result;
-use gridloom_stencil::ir::{Precision, Solve, Term};
+use gridloom_stencil::ir::{Precision, Scaling, Solve, Term};
 use gridloom_stencil::region::storage_axes;
 
 use super::failure::{Failure, Fault};
@@ -10,6 +10,7 @@ use super::krylov::{CONJUGATE_VECTORS, Conjugate, RESIDUAL, STABILIZED_VECTORS, 
 use super::machine::{Machine, Stages};
 use super::pace::Pace;
 use super::right_side::limits;
+use super::scaling::Measured;
 use super::target::{Norm, Norms, Target};
 use crate::comm::Comm;
 use crate::device::multigrid::{Cells, Kind};
@@ -56,42 +57,66 @@ impl Solver {
             Some(hierarchy) => hierarchy,
             none => none.insert(Hierarchy::new(machine, solve)?),
         };
-        let mut assembled = Ok(());
-        if is_new || hierarchy.is_altered {
-            assembled = hierarchy.assemble(machine, solve)?;
-            machine.stages.term(Term::RightSide, &|own| vec![own])?;
+        let (precision, is_new) = (plan.program.precision, is_new || hierarchy.is_altered);
+        let mut outcome = attempt(machine, hierarchy, solve, precision, is_new.then_some(true))?;
+        // A factor may have taken the rows out of the precision's range.
+        if outcome.as_ref().is_err_and(|failure| {
+            failure.nature.scaling != Scaling::Written
+                && matches!(failure.fault, Fault::RightSide | Fault::Guess)
+        }) {
+            outcome = attempt(machine, hierarchy, solve, precision, Some(false))?;
+            hierarchy.is_altered = true;
         }
-        let mut system = System {
-            unknown: machine.field(solve.field)?,
-            residual: machine.field(solve.residual)?,
-            machine,
-            hierarchy,
-            solve,
-            scale: 1.0,
-            mean: 0.0,
-            offset: 0.0,
-            norm: Norm::Plain,
-            has_changed: false,
-            has_residual: false,
-            iterations: 0,
-            // No levels stand for diagonal neighbours.
-            pace: solve.operator.is_star.then(|| Pace::new(solve.tolerance)),
-            must_escalate: false,
-        };
-        let mut history = vec![];
-        let outcome = match assembled {
-            Ok(()) => system.solve(plan.program.precision, &mut history)?,
-            Err(fault) => Err(fault),
-        };
-        system.machine.flush()?;
-        Ok(outcome.map_err(|fault| Failure {
-            fault,
-            history,
-            nature: system.hierarchy.nature,
-            tolerance: solve.tolerance,
-            precision: plan.program.precision,
-        }))
+        machine.set_scaling(Scaling::Written)?;
+        Ok(outcome)
     }
+}
+
+/// If it is told whether it `may_balance` the matrices, it first assembles them.
+fn attempt(
+    machine: &mut Machine,
+    hierarchy: &mut Hierarchy,
+    solve: &Solve,
+    precision: Precision,
+    may_balance: Option<bool>,
+) -> Result<Result<Solved, Failure>> {
+    let assembled = match may_balance {
+        Some(may_balance) => hierarchy.assemble(machine, solve, may_balance)?,
+        None => Ok(()),
+    };
+    machine.set_scaling(hierarchy.nature.scaling)?;
+    if may_balance.is_some() || hierarchy.nature.scaling != Scaling::Written {
+        machine.stages.term(Term::RightSide, &|own| vec![own])?;
+    }
+    let mut system = System {
+        unknown: machine.field(solve.field)?,
+        residual: machine.field(solve.residual)?,
+        machine,
+        hierarchy,
+        solve,
+        scale: 1.0,
+        mean: 0.0,
+        offset: 0.0,
+        norm: Norm::Plain,
+        has_changed: false,
+        has_residual: false,
+        iterations: 0,
+        // No levels stand for diagonal neighbours.
+        pace: solve.operator.is_star.then(|| Pace::new(solve.tolerance)),
+        must_escalate: false,
+    };
+    let mut history = vec![];
+    let outcome = match assembled {
+        Ok(()) => system.solve(precision, &mut history)?,
+        Err(fault) => Err(fault),
+    };
+    Ok(outcome.map_err(|fault| Failure {
+        fault,
+        history,
+        nature: system.hierarchy.nature,
+        tolerance: solve.tolerance,
+        precision,
+    }))
 }
 
 impl System<'_, '_> {
@@ -104,11 +129,10 @@ impl System<'_, '_> {
         self.run(Kind::Shift, 0, [factor, shift, 0.0], [None; 5])
     }
 
-    /// Of all the solutions of a singular system, picks the one whose mean is 0.
-    fn centre(&mut self) -> Result<()> {
-        self.run(Kind::Total, 1, [0.0; 3], [None; 5])?;
-        let [total, ..] = self.machine.values()?;
-        self.shift(1.0, -total / self.hierarchy.nature.live)
+    /// Sets the true residual, and gives its norms as it is written and as it is balanced.
+    fn look(&mut self) -> Result<[Norms; 2]> {
+        let balanced = self.true_residual(RESIDUAL)?;
+        Ok([self.as_written(Measured::Residual, balanced)?, balanced])
     }
 
     /// Whether all that the residual asks of the unknown is a change in its last digit.
@@ -146,13 +170,13 @@ impl System<'_, '_> {
         let mut conjugate = self.is_symmetric().then_some(Conjugate::START);
         let is_singular = self.hierarchy.nature.is_singular;
         let (mut is_centred, mut best, mut strikes) = (!is_singular, f64::INFINITY, 0);
-        let mut norms = match self.has_residual {
-            true => target.right,
-            false => self.true_residual(RESIDUAL)?,
+        let [mut norms, mut balanced] = match self.has_residual {
+            true => [target.right; 2],
+            false => self.look()?,
         };
         if target.distance(norms) > HOPELESS {
             self.shift(0.0, 0.0)?;
-            norms = self.true_residual(RESIDUAL)?;
+            [norms, balanced] = self.look()?;
         }
         loop {
             let (iterations, residual) = (self.iterations, target.relative(norms).plain);
@@ -160,14 +184,15 @@ impl System<'_, '_> {
             let is_falling = distance < PATIENCE.1 * best;
             // Even a good guess gets a round. Else an implicit step would lose every change that is
             // below the tolerance, and stand still.
-            let mut is_met = target.is_met(norms) && (norms.plain == 0.0 || !history.is_empty());
+            let is_reached = target.is_met(norms) || target.has_underflowed(balanced);
+            let mut is_met = is_reached && (norms.plain == 0.0 || !history.is_empty());
             // The scaled norm has a floor of its own, which may lie above the tolerance.
             if !is_met && is_within && !is_falling {
                 is_met = self.is_in_last_digit(norms, precision)?;
             }
             if is_met && !is_centred {
                 self.centre()?;
-                (is_centred, norms) = (true, self.true_residual(RESIDUAL)?);
+                (is_centred, [norms, balanced]) = (true, self.look()?);
                 continue;
             }
             if is_met {
@@ -203,19 +228,23 @@ impl System<'_, '_> {
                 conjugate = self.is_symmetric().then_some(Conjugate::START);
                 (best, strikes) = (distance, 0);
             }
-            let (norm, goal) = target.aim(norms);
+            let (mut norm, mut goal) = target.aim(norms);
+            if self.is_scaled() {
+                // The factors change this norm least, and it is to fall as far.
+                (norm, goal) = (Norm::Scaled, goal / norms.get(norm) * balanced.scaled);
+            }
             let (finest, mut expected) = (&mut self.hierarchy.levels[0], f64::INFINITY);
             self.norm = norm;
             if let Some(state) = &mut conjugate {
                 finest.make_room(self.machine, &CONJUGATE_VECTORS)?;
                 // If fresh starts have gained nothing, the rises are those of a slow solve.
-                match self.conjugate(state, norms.get(norm), goal, strikes == 0)? {
+                match self.conjugate(state, balanced.get(norm), goal, strikes == 0)? {
                     Some(reached) => expected = reached,
                     None => conjugate = None,
                 }
             } else {
                 finest.make_room(self.machine, &STABILIZED_VECTORS)?;
-                self.stabilized(norms.get(norm), goal)?;
+                self.stabilized(balanced.get(norm), goal)?;
             }
             // The mean goes before what is likely to be the last look at the residual.
             is_centred = !is_singular;
@@ -223,9 +252,9 @@ impl System<'_, '_> {
                 is_centred = true;
                 self.centre()?;
             }
-            norms = self.true_residual(RESIDUAL)?;
+            [norms, balanced] = self.look()?;
             if let Some(state) = &mut conjugate {
-                state.check(norms, expected > goal);
+                state.check(balanced, expected > goal);
             }
         }
     }

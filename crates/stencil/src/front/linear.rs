@@ -75,6 +75,12 @@ pub fn coefficients(
     Some(all.remove(&value).unwrap_or_default())
 }
 
+/// Whether it has no diagonal neighbour.
+pub fn is_star(coefficients: &Coefficients) -> bool {
+    let axes = |offset: &Offset| offset.iter().filter(|&&distance| distance != 0).count();
+    coefficients.keys().all(|offset| axes(offset) <= 1)
+}
+
 fn reach(coefficients: &Coefficients) -> i32 {
     let distances = coefficients.keys().flatten();
     distances.map(|distance| distance.abs()).max().unwrap_or(0)

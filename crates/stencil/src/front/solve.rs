@@ -4,18 +4,17 @@
 use std::collections::BTreeMap;
 
 use super::diagnostic::{Diagnostic, Result};
-use super::linear::{Coefficients, coefficients};
+use super::linear::{Coefficients, is_star};
 use super::parser::{self, Form};
 use super::scope::Role;
 use super::site::Site;
 use super::step::{Auxiliary, Lowered, Step};
+use super::terms::{Scaled, is_last};
 use super::{Compiler, Faces, Place, finite};
 use crate::ir::graph::{FIELDS, Graph, Limit};
 use crate::ir::{
-    Binary, FieldId, Global, Globals, Image, Offset, Op, Operator, Precision, Solve, Term, Unary,
-    ValueId,
+    Binary, FieldId, Global, Globals, Image, Op, Operator, Solve, Term, Unary, ValueId,
 };
-use crate::region::storage_axes;
 
 /// A `solve`, apart from its texts.
 #[derive(Clone, Copy, Debug)]
@@ -27,10 +26,10 @@ pub struct Limits {
 }
 
 pub struct Equation {
-    field: FieldId,
-    left: ValueId,
+    pub(super) field: FieldId,
+    pub(super) left: ValueId,
     right: ValueId,
-    coefficients: Coefficients,
+    pub(super) coefficients: Coefficients,
 }
 
 impl Compiler {
@@ -83,24 +82,29 @@ impl Compiler {
             site.stage += 1;
         }
         let message = |limit: Limit| limit.message();
-        let sign = sign(&mut self.graph, &equation.coefficients);
-        let (mut terms, varies) = self.terms(equation, &faces, sign).map_err(message)?;
+        let scaled = self.scaled(equation).map_err(message)?;
+        let (mut terms, varies) = self.terms(equation, &faces, &scaled).map_err(message)?;
         for (_, value) in &mut terms {
             *value = self.settled(*value, site)?;
         }
-        let operator = self.operator(step, equation, &terms, varies);
+        let operator = self.operator(step, equation, &scaled, (&terms, varies));
 
-        let (left, sign) = (
+        let (left, row, size) = (
             self.settled(equation.left, site)?,
-            self.settled(sign, site)?,
+            self.settled(scaled.row, site)?,
+            self.settled(scaled.size, site)?,
         );
         let known = self.known_part(left, field, &faces).map_err(message)?;
         let [right_side, residual] = [known, left].map(|left| {
             let difference = self.graph.binary(Binary::Sub, right, left);
-            self.graph.binary(Binary::Mul, difference, sign)
+            self.graph.binary(Binary::Mul, difference, row)
         });
         let whole = self.graph.binary(Binary::Sub, written, known);
-        terms.push((Term::Magnitude, magnitude(&mut self.graph, whole)));
+        let magnitude = magnitude(&mut self.graph, whole);
+        terms.push((
+            Term::Magnitude,
+            self.graph.binary(Binary::Mul, magnitude, size),
+        ));
         let asked = self.graph.intern(Op::Global(Global::Term));
         let term = terms.iter().fold(right_side, |others, &(term, value)| {
             let is_asked = (self.graph).with_constant(Binary::Equal, asked, term.number());
@@ -144,85 +148,12 @@ impl Compiler {
         })
     }
 
-    /// All terms but the right side. Also the axes along which they vary away from the faces.
-    fn terms(
-        &mut self,
-        equation: &Equation,
-        faces: &Faces,
-        sign: ValueId,
-    ) -> std::result::Result<(Vec<(Term, ValueId)>, u8), Limit> {
-        let (graph, all) = (&mut self.graph, &equation.coefficients);
-        let mut varies = all.values().fold(0, |set, &id| set | graph.inputs(id));
-        let magnitudes = Vec::from_iter(all.values().map(|&id| graph.unary(Unary::Abs, id)));
-        let (size, mass) = (sum(graph, magnitudes), sum(graph, all.values().copied()));
-        // Coefficients that cancel but for their roundings leave no mass.
-        let rounding = match self.precision {
-            Precision::F32 => f32::EPSILON.into(),
-            Precision::F64 => f64::EPSILON,
-        };
-        let noise = graph.with_constant(Binary::Mul, size, 2.0 * rounding);
-        let (magnitude, zero) = (graph.unary(Unary::Abs, mass), graph.constant(0.0));
-        let is_noise = graph.binary(Binary::LessEqual, magnitude, noise);
-        let mass = graph.binary(Binary::Mul, mass, sign);
-        let mass = graph.select(is_noise, zero, mass);
-        let mut terms = vec![(Term::Size, size), (Term::Mass, mass)];
-
-        for &axis in storage_axes(self.geometry.dimensions) {
-            let (nodes, graph) = (self.walls.size[axis], &mut self.graph);
-            let plain = [-1, 1].map(|distance| {
-                let lumped = all.iter().filter(|(offset, _)| offset[axis] == distance);
-                let lumped = sum(graph, lumped.map(|(_, &id)| id));
-                let lumped = graph.binary(Binary::Mul, lumped, sign);
-                graph.unary(Unary::Neg, lumped)
-            });
-            // With ghost = a * image, weight * (p - ghost) is (1 - a) * weight * p + a * weight * (p - image).
-            let mut weights = plain;
-            for side in 0..2 {
-                let rule = faces[axis][side].0;
-                if rule.is_periodic() {
-                    weights[side] = if nodes == 1.0 { zero } else { weights[side] };
-                    continue;
-                }
-                let mut offset = [0; 3];
-                offset[axis] = 2 * side as i32 - 1;
-                let wall = self.wall_factor(equation.field, offset)?;
-                let graph = &mut self.graph;
-                varies |= graph.inputs(wall) & !(1 << axis);
-                let a = graph.with_constant(Binary::Mul, wall, f64::from(rule.a as i8));
-                let (is_last, moved) = (
-                    is_last(graph, axis, side, nodes),
-                    graph.binary(Binary::Mul, plain[side], a),
-                );
-                let moved = graph.select(is_last, moved, zero);
-                weights[side] = graph.binary(Binary::Sub, weights[side], moved);
-                if rule.image == (Image::Mirrored { on_node: true }) {
-                    weights[1 - side] = graph.binary(Binary::Add, weights[1 - side], moved);
-                }
-            }
-            terms.extend((0..2).map(|side| (Term::Weight { axis, side }, weights[side])));
-        }
-        Ok((terms, varies))
-    }
-
-    /// What a wall multiplies the read at `offset` by.
-    fn wall_factor(
-        &mut self,
-        field: FieldId,
-        offset: Offset,
-    ) -> std::result::Result<ValueId, Limit> {
-        let read = self.graph.intern(Op::Read(field, offset));
-        let read = self.walls.apply(&mut self.graph, read)?;
-        let found = coefficients(&mut self.graph, &self.reductions, read, field);
-        let factor = found.ok_or(Limit::Size)?.remove(&offset);
-        Ok(factor.unwrap_or_else(|| self.graph.constant(0.0)))
-    }
-
     fn operator(
         &self,
         step: &mut Step,
         equation: &Equation,
-        terms: &[(Term, ValueId)],
-        varies: u8,
+        scaled: &Scaled,
+        (terms, varies): (&[(Term, ValueId)], u8),
     ) -> Operator {
         let values = Vec::from_iter(terms.iter().map(|&(_, value)| value));
         let ops = self.graph.needed(&values, |_| false);
@@ -236,17 +167,18 @@ impl Compiler {
             _ => None,
         });
         let rules = self.faces[&equation.field].map(|sides| sides.map(|(rule, _)| rule));
-        let axes = |offset: &Offset| offset.iter().filter(|&&distance| distance != 0).count();
         let number = step.operators.iter().position(|known| *known == values);
         step.operators.push(values);
         Operator {
             number: number.unwrap_or(step.operators.len() - 1),
-            is_star: equation.coefficients.keys().all(|offset| axes(offset) <= 1),
+            is_star: is_star(&equation.coefficients),
             is_uniform: [0, 1].map(|axis| varies & (FIELDS | 1 << axis) == 0),
             strengths: self.strengths(&equation.coefficients),
             is_periodic: rules.map(|sides| sides[0].is_periodic()),
             is_halved: rules
                 .map(|sides| sides.map(|rule| rule.image == Image::Mirrored { on_node: true })),
+            has_row_factor: scaled.has_row_factor,
+            has_column_factor: scaled.has_column_factor,
             fields: fields.collect(),
             globals: globals.collect(),
             uses_step: ops().any(|op| op == Op::Step),
@@ -277,11 +209,6 @@ impl Compiler {
             false => [1.0; 3],
         }
     }
-}
-
-fn sum(graph: &mut Graph, values: impl IntoIterator<Item = ValueId>) -> ValueId {
-    let zero = graph.constant(0.0);
-    (values.into_iter()).fold(zero, |sum, value| graph.binary(Binary::Add, sum, value))
 }
 
 /// See [`Term::Magnitude`]. For `(a - b) * c` it is `(|a| + |b|) * |c|`.
@@ -321,18 +248,4 @@ fn magnitude(graph: &mut Graph, root: ValueId) -> ValueId {
         found.insert(id, own);
     }
     found[&root].0
-}
-
-/// -1 where the node's own coefficient is negative, and 1 elsewhere.
-fn sign(graph: &mut Graph, coefficients: &Coefficients) -> ValueId {
-    let own = sum(graph, coefficients.get(&[0; 3]).copied());
-    let is_negative = graph.with_constant(Binary::Less, own, 0.0);
-    let [minus, plus] = [-1.0, 1.0].map(|value| graph.constant(value));
-    graph.select(is_negative, minus, plus)
-}
-
-/// Whether the node is the last before a face, on an axis of so many `nodes`.
-fn is_last(graph: &mut Graph, axis: usize, side: usize, nodes: f64) -> ValueId {
-    let index = graph.intern(Op::Index(axis));
-    graph.with_constant(Binary::Equal, index, side as f64 * (nodes - 1.0))
 }

@@ -37,6 +37,9 @@ pub struct Operator {
     pub is_periodic: [bool; 3],
     /// The faces whose mirror turns on the last node. Halving their rows keeps a matrix symmetric.
     pub is_halved: [[bool; 2]; 3],
+    /// Whether it seems to have the factors of [`Scaling`].
+    pub has_row_factor: bool,
+    pub has_column_factor: bool,
     /// What its terms depend on, besides position.
     pub fields: Vec<FieldId>,
     pub globals: Vec<Global>,
@@ -55,6 +58,8 @@ pub enum Term {
     /// The sum of the absolute coefficients.
     Size,
     Mass,
+    /// The change in the unknown that changes a [`Scaling::Balanced`] one by 1.
+    Unit,
     /// A diagonal neighbour counts for each axis along which it lies.
     Weight {
         axis: usize,
@@ -68,10 +73,30 @@ impl Term {
         match self {
             Self::RightSide => 0.0,
             Self::Magnitude => 9.0,
+            Self::Unit => 10.0,
             Self::Size => 1.0,
             Self::Mass => 2.0,
             Self::Weight { axis, side } => (3 + 2 * axis + side) as f64,
         }
+    }
+}
+
+/// How a solve sees a left side like `r * laplace(c * p)`, whose rows have the factor `r` and whose
+/// columns have `c`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Scaling {
+    #[default]
+    Written,
+    /// Each row is divided by `r`, and the terms are those of the unknown `c * p`.
+    Balanced,
+    /// Each row is divided by `c` too, which gives it the diagonal of a balanced one. Not for terms.
+    Diagonal,
+}
+
+impl Scaling {
+    /// The value of [`Global::Scaling`] that asks for it.
+    pub fn number(self) -> f64 {
+        f64::from(self as u8)
     }
 }
 

@@ -17,7 +17,7 @@ use std::collections::BTreeSet;
 pub use boundary::{Boundaries, Boundary, Factor, Image, Mirror, Rule};
 pub use extent::Extent;
 use gridloom_math::Function;
-pub use iterated::{Operator, Repeat, Solve, Term, Until};
+pub use iterated::{Operator, Repeat, Scaling, Solve, Term, Until};
 pub use precision::Precision;
 use serde::{Deserialize, Serialize};
 pub use steering::{Global, Globals, Reducer, STRETCH, Steering, Verdict};

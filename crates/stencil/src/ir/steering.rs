@@ -2,7 +2,7 @@
 //! that follow from them, the time step, and the condition that ends the run.
 
 use super::reduce::Reduce;
-use super::{Formula, Repeat, Solve, Stage, Term};
+use super::{Formula, Repeat, Scaling, Solve, Stage, Term};
 
 /// A step is stretched by up to this share to land on a time, rather than leave a sliver.
 pub const STRETCH: f64 = 1e-9;
@@ -19,6 +19,8 @@ pub enum Global {
     Unplaced(usize),
     /// Which [`Term`] the first stage of a solve is to give.
     Term,
+    /// The [`Scaling`] of both of its stages.
+    Scaling,
 }
 
 /// What formulas see of one step. What is not worked out yet is NaN.
@@ -29,6 +31,7 @@ pub struct Globals {
     pub scalars: Vec<f64>,
     pub reductions: Vec<f64>,
     pub term: Term,
+    pub scaling: Scaling,
 }
 
 impl Globals {
@@ -41,6 +44,7 @@ impl Globals {
             scalars: vec![],
             reductions: vec![],
             term: Term::RightSide,
+            scaling: Scaling::Written,
         }
     }
 
@@ -51,6 +55,7 @@ impl Globals {
             Global::Scalar(number) => entry(&self.scalars, number),
             Global::Reduction(number) => entry(&self.reductions, number),
             Global::Term => self.term.number(),
+            Global::Scaling => self.scaling.number(),
             Global::Unplaced(_) => unreachable!("the front end places every reduction"),
         }
     }

@@ -94,6 +94,17 @@ impl Matrix {
     pub fn is_symmetric(&self) -> bool {
         self.weights[2][1] == self.weights[2][0].wrapping_add(4)
     }
+
+    /// The one in which each upper weight is the next node's lower one. The inverse stays.
+    pub fn symmetric(mut self) -> Self {
+        let strides = [self.inverse.strides[0], self.inverse.strides[1], 1];
+        for ([lower, upper], stride) in self.weights.iter_mut().zip(strides) {
+            if *lower != 0 {
+                *upper = lower.wrapping_add(4 * stride as u64);
+            }
+        }
+        self
+    }
 }
 
 /// The grid of a level. Flags are 0 or 1.
@@ -153,9 +164,10 @@ pub enum Kind {
     Residual,
     /// `out = a * x + b * rhs + c * other`. Sums `out^2` and `out * with`, and both times `inverse^2`.
     Combine,
-    /// `field += a * x`.
+    /// `field += a * x`, times any `with`, which is in the problem's precision too.
     Correct,
-    /// `field = a * field + b` at live nodes, and `a * field` at isolated ones.
+    /// `field = a * field + b` at live nodes, and `a * field` at isolated ones. Any `with` multiplies
+    /// `b`, as in `Correct`.
     Shift,
     /// Sums `field` over live nodes.
     Total,

@@ -176,15 +176,27 @@ impl Piece<'_> {
         }
     }
 
+    /// A `number` for each node, times any `with`.
     #[inline(always)]
-    pub fn correct<T: Real>(self) {
-        let factor = self.task.numbers[0];
+    fn times_with<T: Real>(self, number: f64, room: &mut Room) -> &[f64] {
+        let values = &mut room.terms[0][..self.length];
+        values.fill(number);
+        if self.task.with.address != 0 {
+            let with = self.read::<T>(self.task.with);
+            (values.iter_mut().zip(with)).for_each(|(value, &with)| *value *= with.into());
+        }
+        values
+    }
+
+    #[inline(always)]
+    pub fn correct<T: Real>(self, room: &mut Room) {
+        let factors = self.times_with::<T>(self.task.numbers[0], room);
         let (field, x) = (
             self.write::<T>(self.task.field),
             self.read::<f32>(self.task.x),
         );
         for at in 0..self.length {
-            field[at] = T::nearest(factor.mul_add(x[at].into(), field[at].into()));
+            field[at] = T::nearest(factors[at].mul_add(x[at].into(), field[at].into()));
         }
     }
 
@@ -248,14 +260,15 @@ impl Piece<'_> {
     }
 
     #[inline(always)]
-    pub fn shift<T: Real>(self) {
+    pub fn shift<T: Real>(self, room: &mut Room) {
         let (task, [a, b, _]) = (self.task, self.task.numbers);
+        let shifts = self.times_with::<T>(b, room);
         let (field, inverse) = (
             self.write::<T>(task.field),
             self.read::<f32>(task.matrix.inverse),
         );
         for at in 0..self.length {
-            let shifted = a * field[at].into() + if inverse[at] > 0.0 { b } else { 0.0 };
+            let shifted = a * field[at].into() + if inverse[at] > 0.0 { shifts[at] } else { 0.0 };
             field[at] = if inverse[at] == 0.0 {
                 field[at]
             } else {

@@ -113,11 +113,21 @@ DEVICE void advance(const Task& task, const Strip& strip, Sum* sums) {
     });
 }
 
+// A `number` for each node, times any `with`.
+DEVICE Four<double> times_with(const Task& task, const Strip& strip, Node node, double number) {
+    Four<double> values = {{number, number, number, number}};
+    if (!task.with.address) return values;
+    const Four<real> with = strip.get((const real*)task.with.address + task.with.plain(node));
+    EACH(c) values.v[c] *= with.v[c];
+    return values;
+}
+
 DEVICE void correct(const Task& task, const Strip& strip, Sum*) {
     EACH_PLANE(node, strip) {
         Four<real> field = strip.get(field_at(task, node));
         const Floats x = Stored(task.x, node).four();
-        EACH(c) field.v[c] = fma(task.numbers[0], (double)x.v[c], (double)field.v[c]);
+        const Four<double> factors = times_with(task, strip, node, task.numbers[0]);
+        EACH(c) field.v[c] = fma(factors.v[c], (double)x.v[c], (double)field.v[c]);
         strip.put(field_at(task, node), field, false);
     }
 }
@@ -167,7 +177,8 @@ DEVICE void shift(const Task& task, const Strip& strip, Sum*) {
         if (node.at[0] + AHEAD < strip.past) prefetch(field_at(task, node.moved(0, AHEAD)));
         Four<real> field = strip.get(field_at(task, node));
         const Floats inverse = inverses_at(task, node);
-        EACH(c) if (inverse.v[c] != 0) field.v[c] = task.numbers[0] * field.v[c] + (inverse.v[c] > 0 ? task.numbers[1] : 0);
+        const Four<double> shifts = times_with(task, strip, node, task.numbers[1]);
+        EACH(c) if (inverse.v[c] != 0) field.v[c] = task.numbers[0] * field.v[c] + (inverse.v[c] > 0 ? shifts.v[c] : 0);
         strip.put(field_at(task, node), field, false);
     }
 }

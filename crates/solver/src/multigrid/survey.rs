@@ -1,0 +1,219 @@
+//! What the finest matrix turns out to be, and which levels will suit it.
+
+use anyhow::Result;
+use gridloom_stencil::ir::{Scaling, Solve};
+
+use super::failure::Fault;
+use super::level::Level;
+use super::machine::Machine;
+use super::terms;
+use crate::device::multigrid::{Grid, Kind, Task};
+
+/// A weight below this share of its row's all but closes a region off. Unless it is 0, that region needs
+/// a correction of its own, which interpolation would lose in roundings while pairs keep it.
+const BARRIER: f64 = 1e-7;
+/// One below this share, besides what the axes differ by, is at a jump. Obstacles in a medium with no
+/// jumps are left to pairs, which take a few more iterations but a fraction of the time.
+const JUMP: f64 = 1.0 / 40.0;
+/// Links are symmetric. They can stand for a matrix whose weights there and back differ by this share
+/// of their sum along the whole of the longest axis, which is half a Péclet number,
+const SKEW: f64 = 2.0;
+/// and by this share at one face, beyond which a hundred of Chebyshev's steps would diverge.
+const MOST_SKEW: f64 = 0.01;
+/// Up to these two, and at mirrors, they still do better than pairs in a medium of grains.
+const FLOW_SKEW: f64 = 100.0;
+const MOST_FLOW_SKEW: f64 = 0.3;
+/// Weights that differ by no more than this do so by their roundings.
+const NO_SKEW: f64 = 1e-6;
+const ANY_SKEW: f64 = f32::MAX as f64;
+/// A node is at an interface if one of its two faces along an axis has under this share of both.
+const UNEVEN: f64 = 0.4;
+/// A medium is rough if its lines along some axis have more such nodes than this, on average.
+const ROUGH: f64 = 4.0;
+
+/// What the finest matrix turned out to be.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Nature {
+    /// The matrices are the stencil times this.
+    pub scale: f64,
+    pub scaling: Scaling,
+    /// Whether that takes a factor out of its rows, and one out of its columns.
+    pub scales_rows: bool,
+    pub scales_columns: bool,
+    pub is_symmetric: bool,
+    /// Whether it is, apart from nodes of a given value.
+    pub is_balanced: bool,
+    /// Whether it is too far from that for Chebyshev's steps.
+    pub is_skewed: bool,
+    /// Whether some wall is `reflect`.
+    pub has_mirror: bool,
+    /// Whether the rows of all planes are the same, away from the faces.
+    pub is_uniform: bool,
+    /// Whether a constant can be added to a solution.
+    pub is_singular: bool,
+    /// If it has a mass, the sum of the weights between nodes over that of the masses and walls. Else 0.
+    pub slack: f64,
+    pub has_negative_mass: bool,
+    /// The nodes that are coupled to others.
+    pub live: f64,
+    /// Those, each halved as its row is.
+    pub volume: f64,
+}
+
+/// How levels are made where pairs will not do.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Remedy {
+    /// They go on joining pairs.
+    None,
+    Links,
+    /// For a matrix in which some weights vanish.
+    PrunedLinks,
+}
+
+pub struct Survey {
+    pub nature: Nature,
+    pub remedy: Remedy,
+    /// Whether the remedy is to start where pairs are loose, and not only once they are slow.
+    pub minds_looseness: bool,
+    /// The sum of the weights along each axis.
+    pub strengths: [f64; 3],
+}
+
+impl Survey {
+    /// Sets the matrix of the `finest` level and the scaling of the stages, which is as written unless
+    /// it `may_balance` them. Collective.
+    pub fn best(
+        machine: &mut Machine,
+        finest: &mut Level,
+        solve: &Solve,
+        may_balance: bool,
+    ) -> Result<Result<Self, Fault>> {
+        let mut survey = |scaling| Self::of(machine, finest, solve, scaling);
+        if !may_balance || !(solve.operator.has_row_factor || solve.operator.has_column_factor) {
+            return survey(Scaling::Written);
+        }
+        // A wrong factor for the columns can leave a matrix symmetric, but gives it masses of either sign.
+        let is_sound = |nature: Nature| !(nature.scales_columns && nature.has_negative_mass);
+        match survey(Scaling::Balanced)? {
+            Ok(own) if is_sound(own.nature) && own.nature.is_balanced => Ok(Ok(own)),
+            // That may be the work of a flow, or of a factor that was none.
+            Ok(own) if is_sound(own.nature) => match survey(Scaling::Written)? {
+                Ok(written) if written.nature.is_balanced => Ok(Ok(written)),
+                _ => survey(Scaling::Balanced),
+            },
+            _ => survey(Scaling::Written),
+        }
+    }
+
+    fn of(
+        machine: &mut Machine,
+        finest: &mut Level,
+        solve: &Solve,
+        scaling: Scaling,
+    ) -> Result<Result<Self, Fault>> {
+        machine.set_scaling(scaling)?;
+        let scale = match terms::load(machine, finest, solve)? {
+            Ok(scale) => scale,
+            Err(fault) => return Ok(Err(fault)),
+        };
+        let (form, operator) = (finest.form, &solve.operator);
+        finest.invert(machine)?;
+        let mut must_pair = false;
+        if !form.is_symmetric {
+            // BiCGSTAB does not recover from a closed region that pruning misses. Until they are
+            // isolated, nodes of a given value do not look like obstacles.
+            must_pair = sums(machine, finest, Kind::Strengths, [BARRIER, 0.0, ANY_SKEW])?[3] > 0.0;
+            finest.each(machine, Kind::Isolate, |_, task| task)?;
+            finest.invert(machine)?;
+        }
+        let mut sums = |kind, numbers| sums(machine, finest, kind, numbers);
+        let [live, anchors, negative, volume] = sums(Kind::Survey, [0.0; 3])?;
+        let [strengths @ .., barriers] = sums(Kind::Strengths, [BARRIER, 0.0, ANY_SKEW])?;
+
+        let mut skewed_nodes = |skew: f64| -> Result<f64> {
+            match form.is_symmetric {
+                true => Ok(0.0),
+                false => Ok(sums(Kind::Strengths, [0.0, 0.0, skew])?[3]),
+            }
+        };
+        let longest = f64::from(finest.shape.grid.size.into_iter().fold(1, i32::max));
+        let is_balanced = skewed_nodes(NO_SKEW)? == 0.0;
+        let is_skewed = !is_balanced && skewed_nodes((SKEW / longest).min(MOST_SKEW))? > 0.0;
+        let flow_skew = (FLOW_SKEW / longest).min(MOST_FLOW_SKEW);
+        let is_fast =
+            is_skewed && skewed_nodes(flow_skew)? > finest.shape.nodes_on_mirrors() as f64;
+
+        // Besides those that are 0.
+        let mut has_below = |share: f64| -> Result<bool> {
+            Ok(sums(Kind::Strengths, [share, f32::MIN_POSITIVE.into(), ANY_SKEW])?[3] > 0.0)
+        };
+        let remedy = match barriers > 0.0 {
+            _ if must_pair || is_fast => Remedy::None,
+            false => Remedy::Links,
+            true if is_skewed || has_below(BARRIER)? => Remedy::None,
+            true => Remedy::PrunedLinks,
+        };
+        let weakest = (strengths.into_iter().filter(|&own| own > 0.0)).fold(f64::MAX, f64::min);
+        let jump = JUMP * (weakest / strengths.into_iter().fold(0.0, f64::max)).min(1.0);
+        let is_plain = barriers == 0.0 && form.is_symmetric;
+        let minds_looseness =
+            remedy != Remedy::None && !is_skewed && (is_plain || has_below(jump)?);
+
+        let is_scaled = scaling != Scaling::Written;
+        let nature = Nature {
+            scale,
+            scaling,
+            scales_rows: is_scaled && operator.has_row_factor,
+            scales_columns: is_scaled && operator.has_column_factor,
+            is_symmetric: form.is_symmetric,
+            is_balanced,
+            is_skewed,
+            has_mirror: operator.is_halved.as_flattened().contains(&true),
+            is_uniform: operator.is_uniform == [true; 2],
+            is_singular: live > 0.0 && anchors == 0.0,
+            slack: match form.has_mass && anchors > 0.0 {
+                true => strengths.iter().sum::<f64>() / anchors,
+                false => 0.0,
+            },
+            has_negative_mass: negative > 0.0,
+            live,
+            volume,
+        };
+        Ok(Ok(Self {
+            nature,
+            remedy,
+            minds_looseness,
+            strengths,
+        }))
+    }
+}
+
+/// Whether the lines along some axis cross several interfaces. Collective.
+pub fn is_rough(machine: &mut Machine, finest: &Level) -> Result<bool> {
+    for &axis in machine.axes {
+        // Only the axes with more than one node count in a row's weights.
+        let mut size = [1; 3];
+        size[axis] = finest.shape.grid.size[axis];
+        finest.each(machine, Kind::Strengths, |_, task| Task {
+            sums: 4,
+            numbers: [UNEVEN, f32::MIN_POSITIVE.into(), ANY_SKEW],
+            grid: Grid { size, ..task.grid },
+            ..task
+        })?;
+        let lines = finest.shape.nodes() as f64 / f64::from(size[axis]);
+        if machine.values()?[3] > ROUGH * lines {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// The four that a task takes over a level.
+fn sums(machine: &mut Machine, level: &Level, kind: Kind, numbers: [f64; 3]) -> Result<[f64; 4]> {
+    level.each(machine, kind, |_, task| Task {
+        sums: 4,
+        numbers,
+        ..task
+    })?;
+    machine.values()
+}

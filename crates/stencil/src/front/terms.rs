@@ -1,0 +1,185 @@
+//! The terms of the rows of a `solve`, from the coefficients of its left side and from its boundaries.
+
+use super::linear::{Coefficients, coefficients};
+use super::solve::Equation;
+use super::{Compiler, Faces, factors};
+use crate::ir::graph::{Graph, Limit};
+use crate::ir::{
+    Binary, FieldId, Global, Image, Offset, Op, Precision, Scaling, Term, Unary, ValueId,
+};
+use crate::region::storage_axes;
+
+/// What the [`Scaling`] that is asked for makes of an equation.
+pub struct Scaled {
+    /// Multiplies each row, and makes its diagonal positive.
+    pub row: ValueId,
+    /// The size of that.
+    pub size: ValueId,
+    /// Multiplies the unknown.
+    column: ValueId,
+    pub has_row_factor: bool,
+    pub has_column_factor: bool,
+}
+
+impl Compiler {
+    pub(super) fn scaled(&mut self, equation: &Equation) -> Result<Scaled, Limit> {
+        let (graph, all, faces) = (&mut self.graph, &equation.coefficients, &self.faces);
+        let wraps = |field: FieldId, axis: usize| {
+            (faces.get(&field)).is_some_and(|faces| faces[axis][0].0.is_periodic())
+        };
+        // Past a periodic face the unknown is that of the far side, and its factor must be too.
+        let wraps_alike = |graph: &Graph, value| {
+            let mut axes = (0..3).filter(|&axis| wraps(equation.field, axis));
+            let needed = graph.needed(&[value], |_| false);
+            axes.all(|axis| {
+                needed.iter().all(|&id| match graph.op(id) {
+                    Op::Read(field, _) => wraps(field, axis),
+                    op => op != Op::Index(axis),
+                })
+            })
+        };
+        let found = factors::find(graph, (equation.left, equation.field), all, wraps_alike)?;
+        let (one, asked) = (
+            graph.constant(1.0),
+            graph.intern(Op::Global(Global::Scaling)),
+        );
+        let [is_written, is_diagonal] = [Scaling::Written, Scaling::Diagonal]
+            .map(|scaling| graph.with_constant(Binary::Equal, asked, scaling.number()));
+        let [row, column] = [found.row, found.column].map(|factor| {
+            factor.map_or(one, |factor| {
+                let size = usable(graph, factor);
+                graph.select(is_written, one, size)
+            })
+        });
+        let further = graph.select(is_diagonal, column, one);
+        let divisor = graph.binary(Binary::Mul, row, further);
+        let (size, sign) = (graph.binary(Binary::Div, one, divisor), sign(graph, all));
+        Ok(Scaled {
+            row: graph.binary(Binary::Mul, sign, size),
+            size,
+            column,
+            has_row_factor: found.row.is_some(),
+            has_column_factor: found.column.is_some(),
+        })
+    }
+
+    /// All terms but the right side. Also the axes along which they vary away from the faces.
+    pub(super) fn terms(
+        &mut self,
+        equation: &Equation,
+        faces: &Faces,
+        scaled: &Scaled,
+    ) -> Result<(Vec<(Term, ValueId)>, u8), Limit> {
+        let (graph, mut all) = (&mut self.graph, equation.coefficients.clone());
+        for (&offset, coefficient) in &mut all {
+            let column = graph.shift(scaled.column, offset)?;
+            *coefficient = graph.binary(Binary::Div, *coefficient, column);
+        }
+        let mut varies = all.values().fold(0, |set, &id| set | graph.inputs(id));
+        let magnitudes = Vec::from_iter(all.values().map(|&id| graph.unary(Unary::Abs, id)));
+        let (size, mass) = (sum(graph, magnitudes), sum(graph, all.values().copied()));
+        // Coefficients that cancel but for their roundings leave no mass.
+        let rounding = match self.precision {
+            Precision::F32 => f32::EPSILON.into(),
+            Precision::F64 => f64::EPSILON,
+        };
+        let roundings = if scaled.has_column_factor { 4.0 } else { 2.0 };
+        let noise = graph.with_constant(Binary::Mul, size, roundings * rounding);
+        let (magnitude, zero) = (graph.unary(Unary::Abs, mass), graph.constant(0.0));
+        let is_noise = graph.binary(Binary::LessEqual, magnitude, noise);
+        let mass = graph.binary(Binary::Mul, mass, scaled.row);
+        let mass = graph.select(is_noise, zero, mass);
+        let size = graph.binary(Binary::Mul, size, scaled.size);
+        let mut terms = vec![(Term::Size, size), (Term::Mass, mass)];
+        if scaled.has_column_factor {
+            let one = graph.constant(1.0);
+            terms.push((Term::Unit, graph.binary(Binary::Div, one, scaled.column)));
+        }
+
+        for &axis in storage_axes(self.geometry.dimensions) {
+            let (nodes, graph) = (self.walls.size[axis], &mut self.graph);
+            let plain = [-1, 1].map(|distance| {
+                let lumped = all.iter().filter(|(offset, _)| offset[axis] == distance);
+                let lumped = sum(graph, lumped.map(|(_, &id)| id));
+                let lumped = graph.binary(Binary::Mul, lumped, scaled.row);
+                graph.unary(Unary::Neg, lumped)
+            });
+            // With ghost = a * image, weight * (p - ghost) is (1 - a) * weight * p + a * weight * (p - image).
+            let mut weights = plain;
+            for side in 0..2 {
+                let rule = faces[axis][side].0;
+                if rule.is_periodic() {
+                    weights[side] = if nodes == 1.0 { zero } else { weights[side] };
+                    continue;
+                }
+                let mut offset = [0; 3];
+                offset[axis] = 2 * side as i32 - 1;
+                let wall = self.wall_factor(equation.field, offset)?;
+                let graph = &mut self.graph;
+                varies |= graph.inputs(wall) & !(1 << axis);
+                let is_on_node = rule.image == (Image::Mirrored { on_node: true });
+                let image = offset.map(|distance| -distance * i32::from(is_on_node));
+                let [ghost, image] = [offset, image].map(|at| graph.shift(scaled.column, at));
+                let ratio = ratio(graph, ghost?, image?, rounding);
+                let wall = graph.binary(Binary::Mul, wall, ratio);
+                let a = graph.with_constant(Binary::Mul, wall, f64::from(rule.a as i8));
+                let (is_last, moved) = (
+                    is_last(graph, axis, side, nodes),
+                    graph.binary(Binary::Mul, plain[side], a),
+                );
+                let moved = graph.select(is_last, moved, zero);
+                weights[side] = graph.binary(Binary::Sub, weights[side], moved);
+                if is_on_node {
+                    weights[1 - side] = graph.binary(Binary::Add, weights[1 - side], moved);
+                }
+            }
+            terms.extend((0..2).map(|side| (Term::Weight { axis, side }, weights[side])));
+        }
+        Ok((terms, varies))
+    }
+
+    /// What a wall multiplies the read at `offset` by.
+    fn wall_factor(&mut self, field: FieldId, offset: Offset) -> Result<ValueId, Limit> {
+        let read = self.graph.intern(Op::Read(field, offset));
+        let read = self.walls.apply(&mut self.graph, read)?;
+        let found = coefficients(&mut self.graph, &self.reductions, read, field);
+        let factor = found.ok_or(Limit::Size)?.remove(&offset);
+        Ok(factor.unwrap_or_else(|| self.graph.constant(0.0)))
+    }
+}
+
+fn sum(graph: &mut Graph, values: impl IntoIterator<Item = ValueId>) -> ValueId {
+    let zero = graph.constant(0.0);
+    (values.into_iter()).fold(zero, |sum, value| graph.binary(Binary::Add, sum, value))
+}
+
+/// The size of a factor, or 1 where that is 0 or not finite, as it may be in an obstacle.
+fn usable(graph: &mut Graph, factor: ValueId) -> ValueId {
+    let (size, one) = (graph.unary(Unary::Abs, factor), graph.constant(1.0));
+    let half = graph.with_constant(Binary::Mul, size, 0.5);
+    let is_usable = graph.binary(Binary::Less, half, size);
+    graph.select(is_usable, size, one)
+}
+
+/// `a / b`, or 1 if only some `rounding` sets them apart. So an insulated wall stays one.
+fn ratio(graph: &mut Graph, a: ValueId, b: ValueId, rounding: f64) -> ValueId {
+    let (ratio, one) = (graph.binary(Binary::Div, a, b), graph.constant(1.0));
+    let excess = graph.binary(Binary::Sub, ratio, one);
+    let excess = graph.unary(Unary::Abs, excess);
+    let is_noise = graph.with_constant(Binary::LessEqual, excess, 16.0 * rounding);
+    graph.select(is_noise, one, ratio)
+}
+
+/// -1 where the node's own coefficient is negative, and 1 elsewhere.
+fn sign(graph: &mut Graph, coefficients: &Coefficients) -> ValueId {
+    let own = sum(graph, coefficients.get(&[0; 3]).copied());
+    let is_negative = graph.with_constant(Binary::Less, own, 0.0);
+    let [minus, plus] = [-1.0, 1.0].map(|value| graph.constant(value));
+    graph.select(is_negative, minus, plus)
+}
+
+/// Whether the node is the last before a face, on an axis of so many `nodes`.
+pub fn is_last(graph: &mut Graph, axis: usize, side: usize, nodes: f64) -> ValueId {
+    let index = graph.intern(Op::Index(axis));
+    graph.with_constant(Binary::Equal, index, side as f64 * (nodes - 1.0))
+}
