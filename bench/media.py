@@ -4,15 +4,18 @@ Any device gives the same counts.
 """
 
 import argparse
+import dataclasses
 import json
 import subprocess
 import tempfile
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Mask = NDArray[np.bool_]
+Choice = TypeVar("Choice")
 
 SIZES = [[301] * 2, [1001] * 2, [50] * 3, [101] * 3]
 # The conductivity of a face: the harmonic, arithmetic and geometric mean, and that of one side.
@@ -22,13 +25,13 @@ AROUND = "40% of the nodes, or of blocks that are 2 or 8 wide, around an obstacl
 
 
 def ball(size: list[int], radius: float) -> Mask:
-    places = (np.indices(size) + 0.5) / size[0]
+    places = ((np.indices(size).T + 0.5) / size).T
     return np.asarray(((places - 0.48) ** 2).sum(axis=0) < radius**2)
 
 
 def media(size: list[int]) -> dict[str, list[Mask]]:
     nodes = np.indices(size)
-    places = (nodes + 0.5) / size[0]
+    places = ((nodes.T + 0.5) / size).T
     noise = np.random.default_rng(1).random(size)
     return {
         "A ball": [ball(size, 0.3)],
@@ -46,18 +49,57 @@ def media(size: list[int]) -> dict[str, list[Mask]]:
     }
 
 
-def iterations(gridloom: str, metal: Mask, mean: str, has_obstacle: bool) -> int:
-    face = f"free * free{{0}} * {mean}" if has_obstacle else mean
+@dataclasses.dataclass
+class Case:
+    metal: Mask
+    mean: str
+    has_obstacle: bool
+    spacing: str | list[float] = "1 / nx"
+    boundary: int | dict[str, object] = 0
+    shift: float = 0
+    source: str = "free * (1 + random(1))"
+
+
+def random_case(seed: int) -> Case:
+    """Its sources balance, so that it needs no wall."""
+    random = np.random.default_rng(seed)
+
+    def any_of(choices: list[Choice]) -> Choice:
+        return choices[random.integers(len(choices))]
+
+    size = np.geomspace(40, 1100, 999)[random.integers(999, size=2)].astype(int).tolist()
+    size = any_of([size] * 4 + [random.integers(12, 70, 3).tolist()])
+    nodes, noise = np.indices(size), random.random(size)
+    layers = noise.ravel()[nodes[random.integers(len(size))] // any_of([1, 3, 8])] < 0.4
+    grains = noise[tuple(nodes // any_of([1, 4, 5, 16]))] < 0.4
+    metal = any_of([*(any_of(kind) for kind in media(size).values()), layers, grains])
+    walls: list[object] = [0, "symmetric", "periodic", {"value": 1}]
+    return Case(
+        metal ^ any_of([False, False, True]),
+        any_of([*MEANS, "k"]),
+        has_obstacle=random.random() < 0.2,
+        spacing=(any_of([1, 3, 4, 12, 12, 100]) ** random.random(len(size))).tolist(),
+        boundary={axis: any_of(walls) for axis in "xyz"[: len(size)]},
+        shift=any_of([0, 0, 0, 1e-4, 1e-2]),
+        source="free * (random(1) - mean(free * random(1)) / mean(free))",
+    )
+
+
+def iterations(gridloom: str, case: Case) -> int:
+    metal = case.metal
+    face = f"free * free{{0}} * {case.mean}" if case.has_obstacle else case.mean
     steps = zip("xyz", np.eye(metal.ndim, dtype=int).tolist(), strict=False)
     left = " + ".join(f"d{axis}b({face.format(step)} * d{axis}f(p))" for axis, step in steps)
     arrays = {"k": np.where(metal, 1000.0, 1.0), "free": np.ones(metal.shape)}
-    if has_obstacle:
+    if case.has_obstacle:
         arrays["free"][ball(list(metal.shape), 0.2)] = 0
-    fields = {name: {"init": {"file": f"{name}.npy"}, "boundary": "symmetric"} for name in arrays}
+    walls = case.boundary if isinstance(case.boundary, dict) else {}
+    around = {"all": "symmetric"} | {at: wall for at, wall in walls.items() if wall == "periodic"}
+    fields = {name: {"init": {"file": f"{name}.npy"}, "boundary": around} for name in arrays}
     problem = {
-        "grid": {"size": metal.shape, "spacing": "1 / nx"},
-        "fields": {"p": {"boundary": 0}, **fields},
-        "update": {"solve": f"{left} = free * (1 + random(1))", "for": "p"},
+        "grid": {"size": metal.shape, "spacing": case.spacing},
+        "fields": {"p": {"boundary": case.boundary}, **fields},
+        "update": {"solve": f"{left} - {case.shift} * free * p = {case.source}", "for": "p"},
         "steps": 1,
         "output": {"formats": []},
     }
@@ -74,11 +116,18 @@ def iterations(gridloom: str, metal: Mask, mean: str, has_obstacle: bool) -> int
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("gridloom", nargs="?", default="gridloom")
-    gridloom = parser.parse_args().gridloom
+    parser.add_argument("--random", type=int, metavar="N", help="count N random cases instead")
+    arguments = parser.parse_args()
+    gridloom = arguments.gridloom
+    if arguments.random:
+        found = np.array([iterations(gridloom, random_case(n)) for n in range(arguments.random)])
+        print(f"{found.min()} to {found.max()}, at the seed {found.argmax()}")
+        print(f"The median is {np.median(found):.0f}, and {(found > 20).sum()} take over 20")
+        return
     for size in SIZES:
         for name, all_metal in media(size).items():
             counts = [
-                [iterations(gridloom, own, mean, name == AROUND) for mean in MEANS]
+                [iterations(gridloom, Case(own, mean, name == AROUND)) for mean in MEANS]
                 for own in all_metal
             ]
             print(f"{size} {name}: {np.min(counts)} to {np.max(counts)} {counts}", flush=True)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from solver.engine.media import blocks, conduction
+from solver.engine.media import MEDIA, blocks, conduction
 from solver.engine.runs import assert_same_bytes, assert_same_solve, the_error
 from solver.engine.systems import KINDS, seeds, system
 
@@ -57,6 +57,7 @@ def in_grains(left, size, boundary=0):
         ("laplace(p) / r", 0, 10),
         ("r * laplace(p)", {"all": {"value": 1}}, 10),
         ("laplace(p / r)", 0, 10),
+        ("laplace(p / r) + 1e-3 * p", 0, 10),
         ("r * laplace(r * p)", 0, 10),
         ("p - 1e-4 * laplace(p * (1 + x) / r)", "symmetric", 10),
         ("laplace(if(x + y < 0.7, 1000, 1) * p)", 0, 10),
@@ -104,6 +105,7 @@ def test_a_factor_that_does_not_wrap_with_the_unknown_is_left_alone(cpu):
         ("f64", "max(0.5 - x, 0)", 1),
         ("f32", "1e-25 * (1 + x)", 1e20),
         ("f32", "exp(-120 * x)", 1),
+        ("f64", "1e-170 * (1 + x)", 1),
     ],
 )
 def test_a_factor_may_vanish_or_leave_the_range_of_f32(cpu, left, precision, k, size):
@@ -118,14 +120,71 @@ def test_a_factor_may_vanish_or_leave_the_range_of_f32(cpu, left, precision, k, 
     np.testing.assert_allclose(arrays["p"] / size, expected, {"f32": 1e-3, "f64": 1e-6}[precision])
 
 
-@pytest.mark.parametrize("left", ["k / {} * laplace(p)", "laplace(k / {} * p)"])
-@pytest.mark.parametrize("size", [1e-9, 1e9])
+@pytest.mark.parametrize(
+    "left", ["k / {} * laplace(p)", "laplace(k / {} * p)", "1e6 * laplace(k / {} * p)"]
+)
+@pytest.mark.parametrize("size", [1e-9, 1, 1e9])
 def test_a_field_may_decay_until_it_underflows(cpu, left, size):
     problem = conduction("0", [12, 9]) | {"precision": "f32", "steps": 70}
     problem["fields"] = {"p": {"init": 1}, "k": {"init": f"{size} * (1 + random(1))"}}
     problem["fields"]["k"]["boundary"] = "symmetric"
     problem["update"] = {"solve": f"p - {left.format(size)} = p", "for": "p"}
     assert np.abs(cpu.solve(problem).arrays["p"]).max() < 1e-30
+
+
+@pytest.mark.parametrize("left", ["k / {} * laplace(p)", "laplace(k / {} * p)"])
+@pytest.mark.parametrize(
+    ("precision", "unit", "size"),
+    [
+        *(("f32", unit, size) for unit in (1e24, 1e12, 1e-20) for size in (1e-20, 1e-30, 1e20)),
+        *(("f64", unit, size) for unit in (1e170, 1e-170) for size in (1, 1e-200)),
+    ],
+)
+def test_the_units_of_a_factor_do_not_matter(cpu, left, precision, unit, size):
+    def solved(unit, size):
+        problem = conduction("0", [12, 9]) | {"precision": precision}
+        problem["fields"]["k"] = {"init": f"{unit} * (1 + x)", "boundary": "symmetric"}
+        problem["update"] = {"solve": f"p - {left.format(100 * unit)} = {size}", "for": "p"}
+        return cpu.solve(problem).arrays["p"] / size
+
+    allowed = {"f32": 1e-3, "f64": 1e-7}[precision]
+    np.testing.assert_allclose(solved(unit, size), solved(1, 1), allowed)
+
+
+@pytest.mark.parametrize(
+    "left", ["r * laplace(p) - 20 * dxb(p)", "dxb(r * dxf(p)) + r * dyb(dyf(p))"]
+)
+def test_a_factor_stays_in_if_its_jumps_would_get_into_other_terms(cpu, left):
+    problem = conduction(MEDIA["ball"], [96, 96])
+    problem["update"]["solve"] = f"{left} = 1"
+    assert cpu.solve(problem).record["solves"][0]["iterations"] <= 20
+
+
+@pytest.mark.parametrize("k", ["1e-3 * (random(3) > 0.3)", "1e-6 * (x > 0.3)", "1e3 * (x > 0.3)"])
+def test_a_factor_of_the_columns_stays_in_if_it_vanishes(cpu, k):
+    problem = conduction("0", [48, 48])
+    problem["fields"] = {"p": {}, "k": {"init": k}}
+    problem["update"]["solve"] = "p - 1e-3 * laplace(k * p) / maximum(k) = 1 + x"
+    result = cpu.solve(problem | {"boundary": "symmetric"})
+    assert result.record["solves"][0]["iterations"] <= 20
+    assert result.arrays["p"].mean() == pytest.approx(1.5)
+
+
+@pytest.mark.parametrize("mirror", ["reflect", "antireflect"])
+def test_a_factor_of_the_columns_stays_in_if_its_ghosts_outweigh_their_images(cpu, mirror):
+    problem = conduction("0", [48, 48])
+    problem["fields"]["r"]["init"] = "if(random(3) < 0.3, 1e-5, 1)"
+    problem["fields"]["p"]["boundary"] = mirror
+    problem["update"]["solve"] = "p - 1e-4 * laplace(r * p) = 1 + x"
+    assert cpu.solve(problem).record["solves"][0]["iterations"] <= 5
+
+
+def test_a_factor_needs_no_boundary_where_the_equation_does_not_read_it(cpu):
+    problem = conduction("0", [30])
+    problem["fields"]["r"]["boundary"] = {"xmin": 1}
+    problem["fields"]["p"]["boundary"] = "reflect"
+    problem["update"]["solve"] = "p + 0.01 * dxb(r * p) = 1"
+    np.testing.assert_allclose(cpu.solve(problem).arrays["p"], 1)
 
 
 def test_sources_must_balance_once_they_are_divided_by_the_factor(cpu):

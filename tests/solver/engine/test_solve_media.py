@@ -39,6 +39,15 @@ def test_random_nodes_take_twenty_with_unequal_spacings(cpu):
     assert cpu.solve(problem).record["solves"][0]["iterations"] <= 20
 
 
+@pytest.mark.parametrize(
+    ("width", "stretch"), [(8, 2), (8, 4), (2, 3), (1, 3), (1, 7), (1, 0.1), (1, 1000)]
+)
+def test_grains_take_twenty_with_unequal_spacings_and_faces_of_one_node(cpu, width, stretch):
+    problem = blocks([401, 401], width, 0.4, "one-sided")
+    problem["grid"]["spacing"] = ["1 / nx", f"{stretch} / nx"]
+    assert cpu.solve(problem).record["solves"][0]["iterations"] <= 20
+
+
 def stack(size, axis, contrast=8, noise=0):
     """Each node along the `axis` is a layer of its own, and only its two ends have walls."""
     layers = contrast ** -np.random.default_rng(4).random(size[axis])
@@ -55,6 +64,16 @@ def stack(size, axis, contrast=8, noise=0):
 )
 def test_a_stack_of_layers_takes_twenty(cpu, size, axis, contrast, noise):
     problem = stack(size, axis, contrast, noise)
+    assert cpu.solve(problem).record["solves"][0]["iterations"] <= 20
+
+
+@pytest.mark.parametrize("stretch", [5, 25])
+def test_a_stack_in_cells_that_are_short_along_its_layers_takes_twenty(cpu, stretch):
+    problem = stack([180, 420], 1)
+    is_metal = np.random.default_rng(4).random(420) < 0.4
+    problem["fields"]["r"]["init"] = np.tile(np.where(is_metal, 1e-3, 1), (180, 1))
+    problem["grid"]["spacing"] = [1, stretch]
+    problem["update"]["solve"] += " - mean(1 + random(1))"
     assert cpu.solve(problem).record["solves"][0]["iterations"] <= 20
 
 
@@ -129,6 +148,57 @@ def test_grains_among_many_small_obstacles_take_forty(cpu, boundary):
     size = [200, 211]
     problem = obstructed(blocks(size, 3, 0.4, "harmonic"), free_nodes("pores", size), boundary)
     assert cpu.solve(problem).record["solves"][0]["iterations"] <= 40
+
+
+def test_narrow_ways_get_more_steps_once_a_solve_is_slow(cpu):
+    size = [300, 311]
+    is_free = np.random.default_rng(2).random(size) > 0.36
+    problem = obstructed(blocks(size, 8, 0.4, "harmonic"), is_free)
+    expected = cpu.solve(problem)
+    assert 20 < expected.record["solves"][0]["iterations"] <= 50
+    assert_same_solve(cpu.solve(problem, "--split", "2x1", ranks=2), expected)
+
+
+@pytest.mark.parametrize(
+    ("size", "stretch"),
+    [
+        pytest.param([25, 22], 3, marks=pytest.mark.slow),
+        *(
+            pytest.param(size, stretch, marks=pytest.mark.gpu)
+            for size, stretch in (([301, 530], 3), ([401, 330], 11), ([67, 44, 71], 0.1))
+        ),
+    ],
+    ids=str,
+)
+def test_devices_and_ranks_change_no_bit_in_grains_with_unequal_spacings(cpu, gpu, size, stretch):
+    """The levels that interpolate are not those that pairs would have, and each step makes both."""
+    problem = blocks(size, 2, 0.4, "one-sided") | {"steps": 2}
+    problem["grid"]["spacing"] = [1, stretch, 1][: len(size)]
+    problem["update"] = ["r' = 1.5 * r", problem["update"] | {"tolerance": 1e-4}]
+    expected = cpu.solve(problem)
+    assert_same_solve(gpu.solve(problem), expected)
+    assert_same_solve(cpu.solve(problem, ranks=4), expected)
+
+
+@pytest.mark.parametrize(
+    ("size", "spacing", "metal", "blocked", "rest", "most"),
+    [
+        ([72, 66], [1, 1000], 1 / 30, 0.3, "= 0", 100),
+        ([3000], 1, 1000, 0.05, "- 1e-6 * free * p = free * random(1)", 60),
+    ],
+    ids=["flat cells", "a weak shift"],
+)
+def test_pores_that_pruning_does_not_suit_are_solved(
+    cpu, size, spacing, metal, blocked, rest, most
+):
+    walls = {"all": "symmetric", "xmin": {"value": 1}, "xmax": 0}
+    problem = obstructed(conduction("0", size), np.ones(size, bool), walls)
+    problem["grid"]["spacing"] = spacing
+    problem["fields"]["r"]["init"] = f"if(random(2) < 0.4, {metal}, 1)"
+    problem["fields"]["free"]["init"] = f"random(7) > {blocked}"
+    left = problem["update"]["solve"].split("=")[0]
+    problem["update"] |= {"solve": f"{left} {rest}", "tolerance": 1e-5}
+    assert cpu.solve(problem).record["solves"][0]["iterations"] <= most
 
 
 def closed_pores(seed):

@@ -1,7 +1,7 @@
 //! Why a solve gave no solution.
 
 use gridloom_formats::picture::number;
-use gridloom_stencil::ir::Precision;
+use gridloom_stencil::ir::{Precision, Scaling};
 
 use super::right_side::limits;
 use super::survey::Nature;
@@ -34,6 +34,17 @@ pub struct Failure {
 }
 
 impl Failure {
+    /// If the equation may yet be solved as it is written, the iterations that are spent. Dividing by a
+    /// factor can take its rows out of the precision's range.
+    pub(super) fn may_be_of_scaling(&self) -> Option<u64> {
+        let is_final = matches!(
+            self.fault,
+            Fault::Obstacle(_) | Fault::Mean(_) | Fault::Unfinished
+        );
+        let spent = self.history.last().map_or(0, |&(iterations, _)| iterations);
+        (self.nature.scaling != Scaling::Written && !is_final).then_some(spent)
+    }
+
     /// What follows "the solve for p", with advice on further lines.
     pub fn describe(&self, unknown: &str) -> String {
         let tolerance = number(self.tolerance, 3);

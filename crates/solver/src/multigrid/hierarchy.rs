@@ -36,7 +36,10 @@ pub struct Hierarchy {
     pub gathers: Vec<Option<[Route; 2]>>,
     /// For each level.
     pub smoothing: Vec<Smoothing>,
+    looseness: Vec<Looseness>,
     pub nature: Nature,
+    /// See [`Survey::strengths`].
+    strengths: [f64; 3],
     remedy: Remedy,
     /// By [`Self::retreat`] or [`Self::escalate`]. The next solve must assemble it again, as a resumed
     /// run would.
@@ -60,7 +63,9 @@ impl Hierarchy {
             levels: vec![Level::new(machine, shape, solve.operator.is_uniform)?],
             gathers: vec![],
             smoothing: vec![],
+            looseness: vec![],
             nature: Nature::default(),
+            strengths: [0.0; 3],
             remedy: Remedy::None,
             is_altered: false,
         })
@@ -80,7 +85,7 @@ impl Hierarchy {
             Err(fault) => return Ok(Err(fault)),
         };
         (self.nature, self.remedy) = (survey.nature, survey.remedy);
-        self.plan(machine, solve, survey.strengths)?;
+        self.strengths = survey.strengths;
         let start = match survey.minds_looseness {
             true => Start::Loose,
             false => Start::Nowhere,
@@ -104,38 +109,54 @@ impl Hierarchy {
         Ok(true)
     }
 
+    /// Whether the level after the finest has links, and so all others too.
+    fn is_all_linked(&self) -> bool {
+        (self.levels.get(1)).is_some_and(|level| level.form.has_links)
+    }
+
     /// Whether [`Self::escalate`] is likely to help a slow solve. Collective.
     pub fn may_escalate(&self, machine: &mut Machine) -> Result<bool> {
-        let has_pairs = (self.levels.get(1)).is_some_and(|level| !level.form.has_links);
-        if !has_pairs || self.remedy == Remedy::None || self.nature.has_negative_mass {
+        if self.levels.len() == 1 || self.remedy == Remedy::None || self.nature.has_negative_mass {
             return Ok(false);
         }
-        survey::is_rough(machine, &self.levels[0])
+        if self.is_all_linked() {
+            // Pruning may have emptied pores that only a weak mass holds, and then pairs do better.
+            return Ok(self.remedy == Remedy::Links || !self.levels[0].form.has_mass);
+        }
+        Ok(survey::rough_axes(machine, &self.levels[0])?.contains(&true))
     }
 
     /// Interpolates from the finest level on. A pair's weight is that of the faces between it and the
     /// next, which in a stack of layers is one layer taken by chance. So even small jumps can slow the
     /// solve, and no looseness shows it. Most such media are still solved sooner by pairs.
+    ///
+    /// Levels that do so already are smoothed more, which reaches further along narrow ways.
     pub fn escalate(&mut self, machine: &mut Machine) -> Result<()> {
         self.is_altered = true;
-        self.coarsen(machine, Start::Finest)
+        if !self.is_all_linked() {
+            return self.coarsen(machine, Start::Finest);
+        }
+        self.smoothing = smoother::plan(&self.levels, &self.looseness, &self.nature, true);
+        Ok(())
     }
 
-    /// Makes the coarser levels, unless those that it has will do.
-    fn plan(&mut self, machine: &mut Machine, solve: &Solve, strengths: [f64; 3]) -> Result<()> {
-        let shapes = Shape::finest(machine.partition, &solve.operator).hierarchy(strengths);
-        if !self.gathers.is_empty() && self.levels.iter().map(|level| &level.shape).eq(&shapes) {
+    /// Makes the coarser levels, as [`Shape::hierarchy`] has them. It keeps those that will do.
+    fn plan(&mut self, machine: &mut Machine, grains: Option<usize>) -> Result<()> {
+        let (mut finest, is_uniform) = (self.levels[0].shape.clone(), self.levels[0].is_uniform);
+        finest.grid.is_coarsened = [0; 3];
+        let shapes = finest.hierarchy(self.strengths, grains);
+        let same = (self.levels.iter().zip(&shapes))
+            .take_while(|(level, shape)| level.shape == **shape)
+            .count();
+        if same == shapes.len() && same == self.levels.len() && !self.gathers.is_empty() {
             return Ok(());
         }
-        self.levels.truncate(1);
-        self.levels[0].shape = shapes[0].clone();
-        self.gathers.clear();
-        for shape in &shapes[1..] {
-            (self.levels).push(Level::new(
-                machine,
-                shape.clone(),
-                solve.operator.is_uniform,
-            )?);
+        // The first that differs does so only in how it is coarsened.
+        let kept = shapes.len().min(same + 1);
+        self.levels.truncate(kept);
+        self.levels[kept - 1].shape = shapes[kept - 1].clone();
+        for shape in &shapes[kept..] {
+            (self.levels).push(Level::new(machine, shape.clone(), is_uniform)?);
         }
         let gather = |(number, own): (usize, &Shape)| {
             let next = shapes
@@ -152,28 +173,54 @@ impl Hierarchy {
 
     /// Joins pairs of nodes until the remedy starts, and plans the smoothing.
     fn coarsen(&mut self, machine: &mut Machine, start: Start) -> Result<()> {
-        let prunes = self.remedy == Remedy::PrunedLinks;
-        let (form, count) = (self.levels[0].form, self.levels.len());
-        let mut found = vec![Looseness::default(); count];
-        for number in 0..count - 1 {
-            let shape = &self.levels[number].shape;
-            if start == Start::Loose || (start == Start::Nowhere && self.nature.is_balanced) {
-                found[number] = looseness::of_pairs(machine, &self.levels, number)?;
-            }
-            let is_loose = found[number].degree.is_some() && shape.nodes() > SMALL;
-            if start == Start::Nowhere || (start == Start::Loose && !is_loose) {
-                self.derive(machine, number + 1, form, false)?;
-                continue;
-            }
-            let first =
-                (self.levels).partition_point(|level| level.shape.depth < shape.depth.max(1));
-            for coarse in first..count {
-                self.derive(machine, coarse, Form::LINKED, prunes)?;
-                found[coarse - 1] = looseness::of_interpolation(machine, &self.levels, coarse - 1)?;
-            }
-            break;
+        self.looseness.clear();
+        let (form, mut is_loose) = (self.levels[0].form, start == Start::Finest);
+        if !is_loose {
+            self.plan(machine, None)?;
         }
-        self.smoothing = smoother::plan(&self.levels, &found, &self.nature);
+        let mut number = 0;
+        while !is_loose && number + 1 < self.levels.len() {
+            let own = match start == Start::Loose || self.nature.is_balanced {
+                true => looseness::of_pairs(machine, &self.levels, number)?,
+                false => Looseness::default(),
+            };
+            self.looseness.push(own);
+            is_loose = start == Start::Loose
+                && own.degree.is_some()
+                && self.levels[number].shape.nodes() > SMALL;
+            if !is_loose {
+                number += 1;
+                self.derive(machine, number, form, false)?;
+            }
+        }
+        if is_loose {
+            self.link(machine, self.levels[number].shape.depth.max(1))?;
+        }
+        (self.looseness).resize(self.levels.len(), Looseness::default());
+        self.smoothing = smoother::plan(&self.levels, &self.looseness, &self.nature, false);
+        Ok(())
+    }
+
+    /// Gives links to the levels from a `depth` on.
+    fn link(&mut self, machine: &mut Machine, depth: usize) -> Result<()> {
+        // Layers couple far more strongly along them than across, which the strengths do not show.
+        let has_grains = !survey::rough_axes(machine, &self.levels[0])?.contains(&false);
+        self.plan(machine, has_grains.then_some(depth - 1))?;
+        let first = (self.levels).partition_point(|level| level.shape.depth < depth);
+        self.looseness.truncate(first - 1);
+        for coarse in first..self.levels.len() {
+            self.derive(
+                machine,
+                coarse,
+                Form::LINKED,
+                self.remedy == Remedy::PrunedLinks,
+            )?;
+            (self.looseness).push(looseness::of_interpolation(
+                machine,
+                &self.levels,
+                coarse - 1,
+            )?);
+        }
         Ok(())
     }
 

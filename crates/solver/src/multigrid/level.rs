@@ -87,7 +87,7 @@ pub struct Level {
     faces: Route,
     halo: Route,
     /// See `Operator::is_uniform`.
-    is_uniform: [bool; 2],
+    pub is_uniform: [bool; 2],
     pub form: Form,
 }
 

@@ -116,16 +116,17 @@ impl Shape {
         (next != *self).then_some(next)
     }
 
-    /// This level and all below it, given the sum of the weights along each axis. A level that is
-    /// not coarsened is the last, or is followed by itself in fewer blocks.
-    pub fn hierarchy(mut self, strengths: [f64; 3]) -> Vec<Self> {
+    /// This level and all below it, given the sum of the weights along each axis and any depth
+    /// from which it interpolates in `grains`. A level that is not coarsened is the last, or is followed by itself
+    /// in fewer blocks.
+    pub fn hierarchy(mut self, strengths: [f64; 3], grains: Option<usize>) -> Vec<Self> {
         // A wall has no weight between nodes.
         let strengths = [0, 1, 2].map(|axis| {
             let faces = self.grid.size[axis] - 1 + self.grid.is_periodic[axis];
             strengths[axis] * f64::from(self.grid.size[axis]) / f64::from(faces.max(1))
         });
         let mut all = vec![];
-        for is_coarsened in coarsenings(self.grid.size.map(i64::from), strengths) {
+        for is_coarsened in coarsenings(self.grid.size.map(i64::from), strengths, grains) {
             self.grid.is_coarsened = is_coarsened.map(i32::from);
             let next = self.coarser();
             all.push(std::mem::replace(&mut self, next));
@@ -152,12 +153,13 @@ mod tests {
             is_halved: [[false; 2]; 3],
             has_row_factor: false,
             has_column_factor: false,
+            is_factor_partial: false,
             fields: vec![],
             globals: vec![],
             uses_step: false,
         };
         let partition = Partition::new(size, ranks, &[1.0]).unwrap();
-        Shape::finest(&partition, &operator).hierarchy(strengths)
+        Shape::finest(&partition, &operator).hierarchy(strengths, None)
     }
 
     #[test]

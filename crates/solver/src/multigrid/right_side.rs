@@ -132,11 +132,19 @@ impl System<'_, '_> {
             self.true_residual(RESIDUAL)?;
             (right, measured) = (self.right_side()?, Measured::Residual);
             if right.norms.plain == 0.0 {
-                return Ok(Ok(None));
+                let is_zero = self.is_zero_as_written(measured)?;
+                return Ok(if is_zero { Ok(None) } else { Err(Fault::Range) });
             }
         }
         if right.norms.plain.is_nan() {
             return Ok(Err(Fault::RightSide));
+        }
+        let (least, root) = (limits(precision).1, self.nodes().sqrt());
+        let floor = |scale: f64| least * scale * root * UNDERFLOW.plain;
+        // The tests for a solution trust the balanced rows, which must then have their digits.
+        let is_tested = nature.is_singular || right.dead > 0.0;
+        if self.is_scaled() && is_tested && tolerance * right.norms.plain < floor(self.scale) {
+            return Ok(Err(Fault::Range));
         }
         if right.dead >= tolerance {
             return Ok(Err(Fault::Obstacle(right.dead)));
@@ -157,15 +165,23 @@ impl System<'_, '_> {
             }
             self.mean = right.total / nature.live;
         }
-        let (least, root) = (limits(precision).1, self.nodes().sqrt());
+        let norms = self.as_written(measured, right.norms)?;
+        let fits = |norm: f64| (1e-100..1e100).contains(&norm);
+        if self.is_scaled() && !(fits(norms.plain) && fits(norms.scaled)) {
+            return Ok(Err(Fault::Range));
+        }
         let room = 1.0 - unmet * unmet / (tolerance * tolerance);
         Ok(Ok(Some(Target {
-            right: self.as_written(measured, right.norms)?,
+            right: norms,
             tolerance,
             room: room.max(0.01).sqrt(),
             underflow: Norms {
-                plain: least * self.scale * root * UNDERFLOW.plain,
-                scaled: least / self.unit() * root * UNDERFLOW.scaled,
+                plain: floor(self.scale),
+                scaled: match self.is_scaled() {
+                    // The rows may underflow long before the correction does.
+                    true => 0.0,
+                    false => least / self.unit() * root * UNDERFLOW.scaled,
+                },
             },
         })))
     }

@@ -38,12 +38,28 @@ impl System<'_, '_> {
         Ok(norms)
     }
 
-    fn measure(&mut self, what: Measured, scaling: Scaling) -> Result<Norms> {
+    /// Whether the stage gives 0 everywhere for the equation as written, and does not just underflow.
+    pub fn is_zero_as_written(&mut self, what: Measured) -> Result<bool> {
+        if !self.is_scaled() {
+            return Ok(true);
+        }
+        self.give(what, Scaling::Written)?;
+        self.run(Kind::Term, 1, [1.0; 3], [None; 5])?;
+        let [size, ..] = self.machine.values()?;
+        self.give(what, Scaling::Balanced)?;
+        Ok(size == 0.0)
+    }
+
+    fn give(&mut self, what: Measured, scaling: Scaling) -> Result<()> {
         self.machine.set_scaling(scaling)?;
         match what {
-            Measured::RightSide => (self.machine.stages).term(Term::RightSide, &|own| vec![own])?,
-            Measured::Residual => self.machine.stages.residual(false)?,
+            Measured::RightSide => (self.machine.stages).term(Term::RightSide, &|own| vec![own]),
+            Measured::Residual => self.machine.stages.residual(false),
         }
+    }
+
+    fn measure(&mut self, what: Measured, scaling: Scaling) -> Result<Norms> {
+        self.give(what, scaling)?;
         self.run(Kind::Residual, 2, [self.scale, 0.0, 0.0], [None; 5])?;
         let [plain, scaled, ..] = self.machine.values()?.map(f64::sqrt);
         Ok(Norms { plain, scaled })

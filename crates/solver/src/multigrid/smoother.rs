@@ -8,6 +8,7 @@ use super::survey::Nature;
 
 /// For each degree of looseness, the steps that reach as far down the spectrum as its errors lie.
 const STEPS: [usize; 3] = [20, 36, 64];
+const LOOSEST: Option<usize> = Some(STEPS.len() - 1);
 /// The most of those on the finest level, and on one that a cycle passes more than once. Any other
 /// with a quarter of the finest's nodes may take twice as many.
 const MOST_STEPS: f64 = 32.0;
@@ -20,6 +21,8 @@ const TANGLED: f64 = 0.003;
 const TANGLED_STEPS: usize = 96;
 /// If the finest matrix is skewed, its eigenvalues are not real, and each of those steps has this factor.
 const SKEWED_FACTOR: f64 = 0.9;
+/// A thorough plan has so many times the steps on coarse levels, and those of a loose level on the finest.
+const THOROUGH: usize = 3;
 /// A level that is repeated has at most this share of the nodes of the last such level, if there is
 /// one. So the work of all stays in proportion to the grid.
 const SHRINKAGE: f64 = 0.3;
@@ -38,8 +41,13 @@ pub struct Smoothing {
     pub is_repeated: bool,
 }
 
-/// For each level.
-pub fn plan(levels: &[Level], looseness: &[Looseness], nature: &Nature) -> Vec<Smoothing> {
+/// For each level. It `is_thorough` for a solve that links have not made fast enough.
+pub fn plan(
+    levels: &[Level],
+    looseness: &[Looseness],
+    nature: &Nature,
+    is_thorough: bool,
+) -> Vec<Smoothing> {
     // Chebyshev's polynomials grow fast off the real axis.
     if !nature.is_balanced && !levels.iter().any(|level| level.form.has_links) {
         let smoothing = Smoothing {
@@ -54,7 +62,7 @@ pub fn plan(levels: &[Level], looseness: &[Looseness], nature: &Nature) -> Vec<S
     };
     let is_tangled =
         |number: usize| levels[next(number)].form.has_links && looseness[number].share > TANGLED;
-    let is_loosest = levels[next(0)].form.has_links && looseness[0].degree == Some(STEPS.len() - 1);
+    let is_loosest = levels[next(0)].form.has_links && looseness[0].degree == LOOSEST;
     let factors = |number: usize, is_revisited: bool| {
         let (shape, next) = (&levels[number].shape, next(number));
         if number == 0 && nature.is_skewed {
@@ -73,12 +81,7 @@ pub fn plan(levels: &[Level], looseness: &[Looseness], nature: &Nature) -> Vec<S
             (_, 2) => (12, 0.05),
             _ => (32, 0.008),
         };
-        // Gaps that the next level's pairs close are already too narrow on this one.
-        let is_narrowed = number > 0 && !levels[next].form.has_links;
-        let narrowed = looseness[next].degree.filter(|_| is_narrowed);
-        let degree = looseness[number].degree.max(narrowed);
-        // Bonds blur a strong link along a diagonal, which no looseness shows.
-        let degree = degree.max((levels[number].form.has_links && shape.nodes() > 8).then_some(0));
+        let degree = degree(levels, looseness, [number, next]);
         let share = match is_revisited {
             true => 1.0,
             false => shape.nodes() as f64 / levels[0].shape.nodes() as f64,
@@ -86,6 +89,11 @@ pub fn plan(levels: &[Level], looseness: &[Looseness], nature: &Nature) -> Vec<S
         let steps = degree.map_or(0, |degree| {
             STEPS[degree].min((MOST_STEPS / share.sqrt()) as usize)
         });
+        let steps = match is_thorough {
+            true if number == 0 => steps.max(STEPS[0]),
+            true => THOROUGH * steps,
+            false => steps,
+        };
         match steps > usual.0 {
             true => chebyshev(steps, 2.0 / (steps * steps) as f64),
             false => chebyshev(usual.0, usual.1),
@@ -110,6 +118,21 @@ pub fn plan(levels: &[Level], looseness: &[Looseness], nature: &Nature) -> Vec<S
             is_repeated,
         }
     }))
+}
+
+/// The looseness that the steps of a level are to allow for, given its number and that of the next.
+fn degree(levels: &[Level], looseness: &[Looseness], [own, next]: [usize; 2]) -> Option<usize> {
+    let (level, grid) = (&levels[own], levels[own].shape.grid);
+    let keeps_an_axis = (0..3).any(|axis| grid.size[axis] > 1 && grid.is_coarsened[axis] == 0);
+    let of_next = match levels[next].form.has_links {
+        // Gaps that the next level's pairs close are already too narrow on this one.
+        false => looseness[next].degree.filter(|_| own > 0),
+        // A level's own looseness does not show the grains that part along an axis that it keeps.
+        true => (keeps_an_axis && looseness[next].degree == LOOSEST).then_some(1),
+    };
+    // Bonds blur a strong link along a diagonal, which no looseness shows.
+    let of_links = (level.form.has_links && level.shape.nodes() > 8).then_some(0);
+    looseness[own].degree.max(of_next).max(of_links)
 }
 
 /// The factors that damp the eigenvalues from `lowest` to 2 most evenly.
@@ -138,7 +161,7 @@ mod tests {
 
     #[test]
     fn the_later_steps_do_not_magnify_a_rounding() {
-        for steps in [20, 32, 36, 64, TANGLED_STEPS] {
+        for steps in [20, 32, 36, 64, TANGLED_STEPS, 64 * THOROUGH] {
             let lowest = if steps == TANGLED_STEPS { 3.0 } else { 2.0 };
             let factors = chebyshev(steps, lowest / (steps * steps) as f64);
             for eigenvalue in (1..=2000).map(|n| f64::from(n) / 1000.0) {

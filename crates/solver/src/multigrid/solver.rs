@@ -57,37 +57,39 @@ impl Solver {
             Some(hierarchy) => hierarchy,
             none => none.insert(Hierarchy::new(machine, solve)?),
         };
-        let (precision, is_new) = (plan.program.precision, is_new || hierarchy.is_altered);
-        let mut outcome = attempt(machine, hierarchy, solve, precision, is_new.then_some(true))?;
-        // A factor may have taken the rows out of the precision's range.
-        if outcome.as_ref().is_err_and(|failure| {
-            failure.nature.scaling != Scaling::Written
-                && matches!(failure.fault, Fault::RightSide | Fault::Guess)
-        }) {
-            outcome = attempt(machine, hierarchy, solve, precision, Some(false))?;
+        let precision = plan.program.precision;
+        let mut assembled = Ok(());
+        if is_new || hierarchy.is_altered {
+            assembled = hierarchy.assemble(machine, solve, true)?;
+            machine.stages.term(Term::RightSide, &|own| vec![own])?;
+        } else if hierarchy.nature.scaling != Scaling::Written {
+            machine.set_scaling(hierarchy.nature.scaling)?;
+            machine.stages.term(Term::RightSide, &|own| vec![own])?;
+        }
+        let mut outcome = attempt(machine, hierarchy, (solve, precision), assembled, 0)?;
+        if let Some(spent) = outcome.as_ref().err().and_then(Failure::may_be_of_scaling) {
+            let assembled = hierarchy.assemble(machine, solve, false)?;
+            machine.stages.term(Term::RightSide, &|own| vec![own])?;
             hierarchy.is_altered = true;
+            let second = attempt(machine, hierarchy, (solve, precision), assembled, spent)?;
+            // If the first got anywhere, it knows more of the cause.
+            if second.is_ok() || spent == 0 {
+                outcome = second;
+            }
         }
         machine.set_scaling(Scaling::Written)?;
         Ok(outcome)
     }
 }
 
-/// If it is told whether it `may_balance` the matrices, it first assembles them.
+/// Goes on from so many `iterations`, with the right side in the auxiliary field.
 fn attempt(
     machine: &mut Machine,
     hierarchy: &mut Hierarchy,
-    solve: &Solve,
-    precision: Precision,
-    may_balance: Option<bool>,
+    (solve, precision): (&Solve, Precision),
+    assembled: Result<(), Fault>,
+    iterations: u64,
 ) -> Result<Result<Solved, Failure>> {
-    let assembled = match may_balance {
-        Some(may_balance) => hierarchy.assemble(machine, solve, may_balance)?,
-        None => Ok(()),
-    };
-    machine.set_scaling(hierarchy.nature.scaling)?;
-    if may_balance.is_some() || hierarchy.nature.scaling != Scaling::Written {
-        machine.stages.term(Term::RightSide, &|own| vec![own])?;
-    }
     let mut system = System {
         unknown: machine.field(solve.field)?,
         residual: machine.field(solve.residual)?,
@@ -100,7 +102,7 @@ fn attempt(
         norm: Norm::Plain,
         has_changed: false,
         has_residual: false,
-        iterations: 0,
+        iterations,
         // No levels stand for diagonal neighbours.
         pace: solve.operator.is_star.then(|| Pace::new(solve.tolerance)),
         must_escalate: false,
@@ -154,7 +156,7 @@ impl System<'_, '_> {
         match self.target(precision)? {
             Ok(Some(target)) => self.iterate(&target, precision, history),
             Ok(None) => Ok(Ok(Solved {
-                iterations: 0,
+                iterations: self.iterations,
                 residual: 0.0,
             })),
             Err(fault) => Ok(Err(fault)),
@@ -184,8 +186,8 @@ impl System<'_, '_> {
             let is_falling = distance < PATIENCE.1 * best;
             // Even a good guess gets a round. Else an implicit step would lose every change that is
             // below the tolerance, and stand still.
-            let is_reached = target.is_met(norms) || target.has_underflowed(balanced);
-            let mut is_met = is_reached && (norms.plain == 0.0 || !history.is_empty());
+            let has_tried = iterations > 0 || !history.is_empty();
+            let mut is_met = target.is_met(norms) && (norms.plain == 0.0 || has_tried);
             // The scaled norm has a floor of its own, which may lie above the tolerance.
             if !is_met && is_within && !is_falling {
                 is_met = self.is_in_last_digit(norms, precision)?;

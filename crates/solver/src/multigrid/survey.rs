@@ -9,11 +9,14 @@ use super::machine::Machine;
 use super::terms;
 use crate::device::multigrid::{Grid, Kind, Task};
 
-/// A weight below this share of its row's all but closes a region off. Unless it is 0, that region needs
-/// a correction of its own, which interpolation would lose in roundings while pairs keep it.
+/// A weight below this share of its row's, besides what the axes differ by, all but closes a region off.
+/// Unless it is 0, that region needs a correction of its own, which interpolation would lose in
+/// roundings while pairs keep it.
 const BARRIER: f64 = 1e-7;
-/// One below this share, besides what the axes differ by, is at a jump. Obstacles in a medium with no
-/// jumps are left to pairs, which take a few more iterations but a fraction of the time.
+/// Pruning would take an axis for closed if it is weaker than this share of another.
+const PRUNED_EVENNESS: f64 = 5e-5;
+/// One below this share is at a jump. Obstacles in a medium with no jumps are left to pairs, which take
+/// a few more iterations but a fraction of the time.
 const JUMP: f64 = 1.0 / 40.0;
 /// Links are symmetric. They can stand for a matrix whose weights there and back differ by this share
 /// of their sum along the whole of the longest axis, which is half a Péclet number,
@@ -23,6 +26,9 @@ const MOST_SKEW: f64 = 0.01;
 /// Up to these two, and at mirrors, they still do better than pairs in a medium of grains.
 const FLOW_SKEW: f64 = 100.0;
 const MOST_FLOW_SKEW: f64 = 0.3;
+/// Weights that differ by more than this carry more than they spread. If a factor that only some terms
+/// have leaves them so, it has put its jumps into the others.
+const CARRIED: f64 = 0.5;
 /// Weights that differ by no more than this do so by their roundings.
 const NO_SKEW: f64 = 1e-6;
 const ANY_SKEW: f64 = f32::MAX as f64;
@@ -77,6 +83,8 @@ pub struct Survey {
     pub minds_looseness: bool,
     /// The sum of the weights along each axis.
     pub strengths: [f64; 3],
+    /// Whether, away from mirrors, no weights differ by more than [`CARRIED`].
+    is_diffusive: bool,
 }
 
 impl Survey {
@@ -92,15 +100,15 @@ impl Survey {
         if !may_balance || !(solve.operator.has_row_factor || solve.operator.has_column_factor) {
             return survey(Scaling::Written);
         }
-        // A wrong factor for the columns can leave a matrix symmetric, but gives it masses of either sign.
-        let is_sound = |nature: Nature| !(nature.scales_columns && nature.has_negative_mass);
         match survey(Scaling::Balanced)? {
-            Ok(own) if is_sound(own.nature) && own.nature.is_balanced => Ok(Ok(own)),
-            // That may be the work of a flow, or of a factor that was none.
-            Ok(own) if is_sound(own.nature) => match survey(Scaling::Written)? {
-                Ok(written) if written.nature.is_balanced => Ok(Ok(written)),
-                _ => survey(Scaling::Balanced),
-            },
+            Ok(own) if own.nature.is_balanced && !own.nature.has_negative_mass => Ok(Ok(own)),
+            // That may be the work of a flow or a shift, or of a factor that was none.
+            Ok(own) if own.is_diffusive || !solve.operator.is_factor_partial => {
+                match survey(Scaling::Written)? {
+                    Ok(written) if written.nature.is_balanced => Ok(Ok(written)),
+                    _ => survey(Scaling::Balanced),
+                }
+            }
             _ => survey(Scaling::Written),
         }
     }
@@ -128,7 +136,13 @@ impl Survey {
         }
         let mut sums = |kind, numbers| sums(machine, finest, kind, numbers);
         let [live, anchors, negative, volume] = sums(Kind::Survey, [0.0; 3])?;
-        let [strengths @ .., barriers] = sums(Kind::Strengths, [BARRIER, 0.0, ANY_SKEW])?;
+        let [strengths @ .., mut barriers] = sums(Kind::Strengths, [BARRIER, 0.0, ANY_SKEW])?;
+        let weakest = (strengths.into_iter().filter(|&own| own > 0.0)).fold(f64::MAX, f64::min);
+        let evenness = (weakest / strengths.into_iter().fold(0.0, f64::max)).min(1.0);
+        let barrier = BARRIER * evenness;
+        if barriers > 0.0 {
+            [.., barriers] = sums(Kind::Strengths, [barrier, 0.0, ANY_SKEW])?;
+        }
 
         let mut skewed_nodes = |skew: f64| -> Result<f64> {
             match form.is_symmetric {
@@ -139,25 +153,30 @@ impl Survey {
         let longest = f64::from(finest.shape.grid.size.into_iter().fold(1, i32::max));
         let is_balanced = skewed_nodes(NO_SKEW)? == 0.0;
         let is_skewed = !is_balanced && skewed_nodes((SKEW / longest).min(MOST_SKEW))? > 0.0;
-        let flow_skew = (FLOW_SKEW / longest).min(MOST_FLOW_SKEW);
-        let is_fast =
-            is_skewed && skewed_nodes(flow_skew)? > finest.shape.nodes_on_mirrors() as f64;
+        let mut is_past = |skew: f64| -> Result<bool> {
+            Ok(is_skewed && skewed_nodes(skew)? > finest.shape.nodes_on_mirrors() as f64)
+        };
+        let is_fast = is_past((FLOW_SKEW / longest).min(MOST_FLOW_SKEW))?;
+        let is_diffusive = !is_fast || !is_past(CARRIED)?;
 
         // Besides those that are 0.
         let mut has_below = |share: f64| -> Result<bool> {
             Ok(sums(Kind::Strengths, [share, f32::MIN_POSITIVE.into(), ANY_SKEW])?[3] > 0.0)
         };
+        let beside_obstacles = if evenness < PRUNED_EVENNESS {
+            BARRIER
+        } else {
+            barrier
+        };
         let remedy = match barriers > 0.0 {
             _ if must_pair || is_fast => Remedy::None,
             false => Remedy::Links,
-            true if is_skewed || has_below(BARRIER)? => Remedy::None,
+            true if is_skewed || has_below(beside_obstacles)? => Remedy::None,
             true => Remedy::PrunedLinks,
         };
-        let weakest = (strengths.into_iter().filter(|&own| own > 0.0)).fold(f64::MAX, f64::min);
-        let jump = JUMP * (weakest / strengths.into_iter().fold(0.0, f64::max)).min(1.0);
         let is_plain = barriers == 0.0 && form.is_symmetric;
         let minds_looseness =
-            remedy != Remedy::None && !is_skewed && (is_plain || has_below(jump)?);
+            remedy != Remedy::None && !is_skewed && (is_plain || has_below(JUMP * evenness)?);
 
         let is_scaled = scaling != Scaling::Written;
         let nature = Nature {
@@ -184,13 +203,14 @@ impl Survey {
             remedy,
             minds_looseness,
             strengths,
+            is_diffusive,
         }))
     }
 }
 
-/// Whether the lines along some axis cross several interfaces. Collective.
-pub fn is_rough(machine: &mut Machine, finest: &Level) -> Result<bool> {
-    for &axis in machine.axes {
+/// For each axis of more than one node, whether its lines cross several interfaces. Collective.
+pub fn rough_axes(machine: &mut Machine, finest: &Level) -> Result<Vec<bool>> {
+    let is_rough = |&axis: &usize| {
         // Only the axes with more than one node count in a row's weights.
         let mut size = [1; 3];
         size[axis] = finest.shape.grid.size[axis];
@@ -201,11 +221,10 @@ pub fn is_rough(machine: &mut Machine, finest: &Level) -> Result<bool> {
             ..task
         })?;
         let lines = finest.shape.nodes() as f64 / f64::from(size[axis]);
-        if machine.values()?[3] > ROUGH * lines {
-            return Ok(true);
-        }
-    }
-    Ok(false)
+        Ok(machine.values()?[3] > ROUGH * lines)
+    };
+    let axes = Vec::from_iter((0..3).filter(|&axis| finest.shape.grid.size[axis] > 1));
+    axes.iter().map(is_rough).collect()
 }
 
 /// The four that a task takes over a level.

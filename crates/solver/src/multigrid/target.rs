@@ -53,11 +53,9 @@ impl Target {
     }
 
     pub fn is_met(&self, residual: Norms) -> bool {
-        self.distance(residual) <= self.tolerance || self.has_underflowed(residual)
-    }
-
-    pub fn has_underflowed(&self, residual: Norms) -> bool {
-        residual.plain <= self.underflow.plain || residual.scaled <= self.underflow.scaled
+        self.distance(residual) <= self.tolerance
+            || residual.plain <= self.underflow.plain
+            || residual.scaled < self.underflow.scaled
     }
 
     /// The norm that has further to go, and its goal.

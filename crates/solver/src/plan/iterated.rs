@@ -78,7 +78,7 @@ fn cells(operator: &Operator, axes: u64, size: [i64; 3], mut own: [i64; 3]) -> u
         _ => (3_u64.pow(axes as u32) / 2 - axes) * padded(own).iter().product::<u64>(),
     };
     let finest = level(own, if operator.is_star { 4 } else { 7 });
-    let coarser = coarsenings(size, operator.strengths).map(|is_coarsened| {
+    let coarser = coarsenings(size, operator.strengths, None).map(|is_coarsened| {
         for axis in (0..3).filter(|&axis| is_coarsened[axis]) {
             own[axis] = (own[axis] + 1) / 2;
         }

@@ -1,8 +1,8 @@
 //! The factors that keep a left side from being symmetric: `k` scales the rows of `k * laplace(p)`,
 //! and the columns of `laplace(k * p)`.
 //!
-//! They are read off the way in which it is written, and so are a guess. A solve uses them only if it
-//! finds that they balance the matrix.
+//! They are read off the way in which it is written, and so are a guess. A solve looks at the matrix
+//! with and without them, and chooses.
 
 use std::collections::HashSet;
 
@@ -31,6 +31,8 @@ impl Factor {
 pub struct Factors {
     pub row: Option<ValueId>,
     pub column: Option<ValueId>,
+    /// Whether some neighbour's coefficient lacks that of the rows.
+    pub is_partial: bool,
 }
 
 /// Those of `left`, which has these `coefficients` of `field`. A column's must be allowed by `is_fit`.
@@ -42,11 +44,13 @@ pub fn find(
 ) -> Result<Factors, Limit> {
     let neighbours = coefficients.iter().filter(|(offset, _)| **offset != [0; 3]);
     let mut lists = Vec::from_iter(neighbours.map(|(&offset, &id)| (offset, split(graph, id))));
-    // The terms of any other are not the whole of it, and would not show a wrong guess.
-    let is_star = !lists.is_empty() && is_star(coefficients);
+    // The terms of a box would not show a wrong guess, and a mirror needs the factor on both sides.
+    let has_opposite = |offset: &Offset| coefficients.contains_key(&opposite(*offset));
+    let may_have_columns =
+        !lists.is_empty() && is_star(coefficients) && coefficients.keys().all(has_opposite);
     let mut columns = vec![];
     for factor in multipliers(graph, left, field) {
-        if !is_star || !is_fit(graph, factor.value) {
+        if !may_have_columns || !is_fit(graph, factor.value) {
             continue;
         }
         let (mut rest, mut is_everywhere) = (lists.clone(), true);
@@ -62,8 +66,7 @@ pub fn find(
 
     let mut rows = vec![];
     for (offset, ahead) in lists.iter().filter(|(offset, _)| *offset > [0; 3]) {
-        let opposite = offset.map(|distance| -distance);
-        let Some((_, behind)) = lists.iter().find(|(other, _)| *other == opposite) else {
+        let Some((_, behind)) = lists.iter().find(|(other, _)| *other == opposite(*offset)) else {
             continue;
         };
         let (mut rest, mut known) = (ahead.clone(), rows.clone());
@@ -76,8 +79,17 @@ pub fn find(
         }
     }
     graph.spend(0)?;
+    let is_partial = (lists.into_iter()).any(|(_, list)| common(&rows, list).len() < rows.len());
     let [row, column] = [rows, columns].map(|list| product(graph, &list));
-    Ok(Factors { row, column })
+    Ok(Factors {
+        row,
+        column,
+        is_partial,
+    })
+}
+
+fn opposite(offset: Offset) -> Offset {
+    offset.map(|distance| -distance)
 }
 
 /// Removes one such factor, and says whether there was any.

@@ -177,8 +177,9 @@ impl Compiler {
             is_periodic: rules.map(|sides| sides[0].is_periodic()),
             is_halved: rules
                 .map(|sides| sides.map(|rule| rule.image == Image::Mirrored { on_node: true })),
-            has_row_factor: scaled.has_row_factor,
-            has_column_factor: scaled.has_column_factor,
+            has_row_factor: scaled.found.row.is_some(),
+            has_column_factor: scaled.found.column.is_some(),
+            is_factor_partial: scaled.found.is_partial,
             fields: fields.collect(),
             globals: globals.collect(),
             uses_step: ops().any(|op| op == Op::Step),

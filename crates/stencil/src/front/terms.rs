@@ -1,13 +1,17 @@
 //! The terms of the rows of a `solve`, from the coefficients of its left side and from its boundaries.
 
+use super::factors::{self, Factors};
 use super::linear::{Coefficients, coefficients};
 use super::solve::Equation;
-use super::{Compiler, Faces, factors};
+use super::{Compiler, Faces};
 use crate::ir::graph::{Graph, Limit};
 use crate::ir::{
     Binary, FieldId, Global, Image, Offset, Op, Precision, Scaling, Term, Unary, ValueId,
 };
 use crate::region::storage_axes;
+
+/// A balanced ghost that is more than so many times its image would outweigh the diagonal.
+const MOST_PULL: f64 = 2.0;
 
 /// What the [`Scaling`] that is asked for makes of an equation.
 pub struct Scaled {
@@ -17,8 +21,10 @@ pub struct Scaled {
     pub size: ValueId,
     /// Multiplies the unknown.
     column: ValueId,
-    pub has_row_factor: bool,
-    pub has_column_factor: bool,
+    /// Whether that is 1 in place of a factor that is 0.
+    is_void: ValueId,
+    is_written: ValueId,
+    pub found: Factors,
 }
 
 impl Compiler {
@@ -51,6 +57,11 @@ impl Compiler {
                 graph.select(is_written, one, size)
             })
         });
+        let is_void = found.column.map(|factor| {
+            let own = graph.unary(Unary::Abs, factor);
+            graph.binary(Binary::NotEqual, own, column)
+        });
+        let is_void = is_void.unwrap_or(graph.constant(0.0));
         let further = graph.select(is_diagonal, column, one);
         let divisor = graph.binary(Binary::Mul, row, further);
         let (size, sign) = (graph.binary(Binary::Div, one, divisor), sign(graph, all));
@@ -58,8 +69,9 @@ impl Compiler {
             row: graph.binary(Binary::Mul, sign, size),
             size,
             column,
-            has_row_factor: found.row.is_some(),
-            has_column_factor: found.column.is_some(),
+            is_void,
+            is_written,
+            found,
         })
     }
 
@@ -83,15 +95,19 @@ impl Compiler {
             Precision::F32 => f32::EPSILON.into(),
             Precision::F64 => f64::EPSILON,
         };
-        let roundings = if scaled.has_column_factor { 4.0 } else { 2.0 };
+        let roundings = if scaled.found.column.is_some() {
+            4.0
+        } else {
+            2.0
+        };
         let noise = graph.with_constant(Binary::Mul, size, roundings * rounding);
         let (magnitude, zero) = (graph.unary(Unary::Abs, mass), graph.constant(0.0));
         let is_noise = graph.binary(Binary::LessEqual, magnitude, noise);
         let mass = graph.binary(Binary::Mul, mass, scaled.row);
         let mass = graph.select(is_noise, zero, mass);
         let size = graph.binary(Binary::Mul, size, scaled.size);
-        let mut terms = vec![(Term::Size, size), (Term::Mass, mass)];
-        if scaled.has_column_factor {
+        let (mut terms, mut is_unfit) = (vec![(Term::Mass, mass)], scaled.is_void);
+        if scaled.found.column.is_some() {
             let one = graph.constant(1.0);
             terms.push((Term::Unit, graph.binary(Binary::Div, one, scaled.column)));
         }
@@ -114,20 +130,33 @@ impl Compiler {
                 }
                 let mut offset = [0; 3];
                 offset[axis] = 2 * side as i32 - 1;
-                let wall = self.wall_factor(equation.field, offset)?;
+                let mut wall = self.wall_factor(equation.field, offset)?;
                 let graph = &mut self.graph;
                 varies |= graph.inputs(wall) & !(1 << axis);
                 let is_on_node = rule.image == (Image::Mirrored { on_node: true });
                 let image = offset.map(|distance| -distance * i32::from(is_on_node));
-                let [ghost, image] = [offset, image].map(|at| graph.shift(scaled.column, at));
-                let ratio = ratio(graph, ghost?, image?, rounding);
-                let wall = graph.binary(Binary::Mul, wall, ratio);
+                if all.contains_key(&offset) {
+                    let [ghost, image] = [offset, image].map(|at| graph.shift(scaled.column, at));
+                    let ratio = ratio(graph, ghost?, image?, rounding);
+                    wall = graph.binary(Binary::Mul, wall, ratio);
+                }
                 let a = graph.with_constant(Binary::Mul, wall, f64::from(rule.a as i8));
                 let (is_last, moved) = (
                     is_last(graph, axis, side, nodes),
                     graph.binary(Binary::Mul, plain[side], a),
                 );
                 let moved = graph.select(is_last, moved, zero);
+                if scaled.found.column.is_some() {
+                    let pull = if is_on_node {
+                        graph.unary(Unary::Abs, a)
+                    } else {
+                        a
+                    };
+                    let most = graph.constant(MOST_PULL);
+                    let is_over = graph.binary(Binary::Less, most, pull);
+                    let is_over = graph.binary(Binary::And, is_over, is_last);
+                    is_unfit = graph.binary(Binary::Or, is_unfit, is_over);
+                }
                 weights[side] = graph.binary(Binary::Sub, weights[side], moved);
                 if is_on_node {
                     weights[1 - side] = graph.binary(Binary::Add, weights[1 - side], moved);
@@ -135,6 +164,12 @@ impl Compiler {
             }
             terms.extend((0..2).map(|side| (Term::Weight { axis, side }, weights[side])));
         }
+        let graph = &mut self.graph;
+        let (is_unfit, nan) = (
+            graph.select(scaled.is_written, zero, is_unfit),
+            graph.constant(f64::NAN),
+        );
+        terms.push((Term::Size, graph.select(is_unfit, nan, size)));
         Ok((terms, varies))
     }
 

@@ -40,6 +40,8 @@ pub struct Operator {
     /// Whether it seems to have the factors of [`Scaling`].
     pub has_row_factor: bool,
     pub has_column_factor: bool,
+    /// Whether some of its terms lack that of the rows, as a flow does in `k * laplace(p) - dxb(p)`.
+    pub is_factor_partial: bool,
     /// What its terms depend on, besides position.
     pub fields: Vec<FieldId>,
     pub globals: Vec<Global>,
@@ -55,7 +57,7 @@ pub enum Term {
     RightSide,
     /// What the right side would be if none of its terms cancelled, which bounds its roundings.
     Magnitude,
-    /// The sum of the absolute coefficients.
+    /// The sum of the absolute coefficients. NaN where the factor of the columns cannot be taken out.
     Size,
     Mass,
     /// The change in the unknown that changes a [`Scaling::Balanced`] one by 1.
