@@ -179,6 +179,13 @@ def test_a_factor_of_the_columns_stays_in_if_its_ghosts_outweigh_their_images(cp
     assert cpu.solve(problem).record["solves"][0]["iterations"] <= 5
 
 
+@pytest.mark.parametrize("unit", [1, 1e-3])
+def test_a_factor_of_the_columns_may_have_ghosts_of_0(cpu, unit):
+    problem = in_grains(f"laplace(k * p) / {unit}", [48, 48], "symmetric")
+    problem["fields"]["k"] = {"init": f"{unit} * if(random(2) < 0.4, 1000, 1)", "boundary": 0}
+    assert cpu.solve(problem).record["solves"][0]["iterations"] <= 10
+
+
 def test_a_factor_needs_no_boundary_where_the_equation_does_not_read_it(cpu):
     problem = conduction("0", [30])
     problem["fields"]["r"]["boundary"] = {"xmin": 1}

@@ -154,7 +154,7 @@ impl Compiler {
                     };
                     let most = graph.constant(MOST_PULL);
                     let is_over = graph.binary(Binary::Less, most, pull);
-                    let is_over = graph.binary(Binary::And, is_over, is_last);
+                    let is_over = graph.binary(Binary::And, is_over, moved);
                     is_unfit = graph.binary(Binary::Or, is_unfit, is_over);
                 }
                 weights[side] = graph.binary(Binary::Sub, weights[side], moved);
