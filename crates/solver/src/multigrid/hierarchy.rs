@@ -190,7 +190,7 @@ impl Hierarchy {
                 && self.levels[number].shape.nodes() > SMALL;
             if !is_loose {
                 number += 1;
-                self.derive(machine, number, form, false)?;
+                self.derive(machine, number, form)?;
             }
         }
         if is_loose {
@@ -209,12 +209,7 @@ impl Hierarchy {
         let first = (self.levels).partition_point(|level| level.shape.depth < depth);
         self.looseness.truncate(first - 1);
         for coarse in first..self.levels.len() {
-            self.derive(
-                machine,
-                coarse,
-                Form::LINKED,
-                self.remedy == Remedy::PrunedLinks,
-            )?;
+            self.derive(machine, coarse, Form::LINKED)?;
             (self.looseness).push(looseness::of_interpolation(
                 machine,
                 &self.levels,
@@ -225,13 +220,7 @@ impl Hierarchy {
     }
 
     /// Sets the matrix of a level from that of the one above.
-    fn derive(
-        &mut self,
-        machine: &mut Machine,
-        number: usize,
-        form: Form,
-        prunes: bool,
-    ) -> Result<()> {
+    fn derive(&mut self, machine: &mut Machine, number: usize, form: Form) -> Result<()> {
         self.levels[number].set_form(machine, form)?;
         let (fine, coarse) = (&self.levels[number - 1], &self.levels[number]);
         if let Some([there, _]) = &self.gathers[number - 1] {
@@ -249,7 +238,7 @@ impl Hierarchy {
                 .on(parent.own)
             })?,
         }
-        if prunes {
+        if form.has_links && self.remedy == Remedy::PrunedLinks {
             coarse.invert(machine)?;
             Interpolation { fine, coarse }.prune(machine)?;
         }

@@ -117,8 +117,8 @@ impl Shape {
     }
 
     /// This level and all below it, given the sum of the weights along each axis and any depth
-    /// from which it interpolates in `grains`. A level that is not coarsened is the last, or is followed by itself
-    /// in fewer blocks.
+    /// from which it interpolates in `grains`. A level that is not coarsened is the last, or is
+    /// followed by itself in fewer blocks.
     pub fn hierarchy(mut self, strengths: [f64; 3], grains: Option<usize>) -> Vec<Self> {
         // A wall has no weight between nodes.
         let strengths = [0, 1, 2].map(|axis| {

@@ -88,6 +88,12 @@ impl Machine<'_> {
         (self.stages.blocks().iter_mut()).try_for_each(|block| block.device.multigrid().flush())
     }
 
+    /// Has the auxiliary field hold a term at every node.
+    pub fn give(&mut self, term: Term) -> Result<()> {
+        self.flush()?;
+        self.stages.term(term, &|own| vec![own])
+    }
+
     pub fn set_scaling(&mut self, scaling: Scaling) -> Result<()> {
         self.flush()?;
         self.stages.set_scaling(scaling)

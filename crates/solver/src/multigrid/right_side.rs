@@ -113,10 +113,10 @@ impl System<'_, '_> {
     /// the divergence of a flow that has settled. It leaves the right side in the auxiliary field.
     fn is_rounding(&mut self, total: f64, precision: Precision) -> Result<bool> {
         let (epsilon, least) = limits(precision);
-        (self.machine.stages).term(Term::Magnitude, &|own| vec![own])?;
+        self.machine.give(Term::Magnitude)?;
         self.run(Kind::Term, 1, [self.scale, 0.0, 0.0], [None; 5])?;
         let [magnitude, ..] = self.machine.values()?;
-        (self.machine.stages).term(Term::RightSide, &|own| vec![own])?;
+        self.machine.give(Term::RightSide)?;
         Ok(total.abs() <= epsilon * magnitude + least * self.scale * self.nodes())
     }
 
@@ -128,11 +128,11 @@ impl System<'_, '_> {
         let (mut right, mut measured) = (self.right_side()?, Measured::RightSide);
         if right.norms.plain == 0.0 {
             // What is left then comes from the values in obstacles, which rows beside them may read.
-            self.shift(0.0, 0.0)?;
+            self.clear()?;
             self.true_residual(RESIDUAL)?;
             (right, measured) = (self.right_side()?, Measured::Residual);
             if right.norms.plain == 0.0 {
-                let is_zero = self.is_zero_as_written(measured)?;
+                let is_zero = self.is_zero_as_written()?;
                 return Ok(if is_zero { Ok(None) } else { Err(Fault::Range) });
             }
         }
@@ -140,10 +140,10 @@ impl System<'_, '_> {
             return Ok(Err(Fault::RightSide));
         }
         let (least, root) = (limits(precision).1, self.nodes().sqrt());
-        let floor = |scale: f64| least * scale * root * UNDERFLOW.plain;
+        let floor = least * self.scale * root * UNDERFLOW.plain;
         // The tests for a solution trust the balanced rows, which must then have their digits.
         let is_tested = nature.is_singular || right.dead > 0.0;
-        if self.is_scaled() && is_tested && tolerance * right.norms.plain < floor(self.scale) {
+        if self.is_scaled() && is_tested && tolerance * right.norms.plain < floor {
             return Ok(Err(Fault::Range));
         }
         if right.dead >= tolerance {
@@ -156,7 +156,7 @@ impl System<'_, '_> {
                 self.offset = right.total / nature.volume / self.scale;
                 (unmet, right) = (right.dead, self.right_side()?);
                 if right.norms.plain == 0.0 {
-                    self.shift(0.0, 0.0)?;
+                    self.clear()?;
                     self.true_residual(RESIDUAL)?;
                     return Ok(Ok(None));
                 }
@@ -176,7 +176,7 @@ impl System<'_, '_> {
             tolerance,
             room: room.max(0.01).sqrt(),
             underflow: Norms {
-                plain: floor(self.scale),
+                plain: floor,
                 scaled: match self.is_scaled() {
                     // The rows may underflow long before the correction does.
                     true => 0.0,

@@ -38,22 +38,22 @@ impl System<'_, '_> {
         Ok(norms)
     }
 
-    /// Whether the stage gives 0 everywhere for the equation as written, and does not just underflow.
-    pub fn is_zero_as_written(&mut self, what: Measured) -> Result<bool> {
+    /// Whether a residual of 0 is that of the equation as written too, and has not just underflowed.
+    /// It leaves the stages so.
+    pub fn is_zero_as_written(&mut self) -> Result<bool> {
         if !self.is_scaled() {
             return Ok(true);
         }
-        self.give(what, Scaling::Written)?;
+        self.give(Measured::Residual, Scaling::Written)?;
         self.run(Kind::Term, 1, [1.0; 3], [None; 5])?;
         let [size, ..] = self.machine.values()?;
-        self.give(what, Scaling::Balanced)?;
         Ok(size == 0.0)
     }
 
     fn give(&mut self, what: Measured, scaling: Scaling) -> Result<()> {
         self.machine.set_scaling(scaling)?;
         match what {
-            Measured::RightSide => (self.machine.stages).term(Term::RightSide, &|own| vec![own]),
+            Measured::RightSide => self.machine.give(Term::RightSide),
             Measured::Residual => self.machine.stages.residual(false),
         }
     }
@@ -68,8 +68,7 @@ impl System<'_, '_> {
     /// Has the auxiliary field hold [`Term::Unit`], and says so, unless that is 1.
     fn give_units(&mut self) -> Result<bool> {
         if self.hierarchy.nature.scales_columns {
-            self.machine.flush()?;
-            self.machine.stages.term(Term::Unit, &|own| vec![own])?;
+            self.machine.give(Term::Unit)?;
         }
         Ok(self.hierarchy.nature.scales_columns)
     }

@@ -61,15 +61,15 @@ impl Solver {
         let mut assembled = Ok(());
         if is_new || hierarchy.is_altered {
             assembled = hierarchy.assemble(machine, solve, true)?;
-            machine.stages.term(Term::RightSide, &|own| vec![own])?;
+            machine.give(Term::RightSide)?;
         } else if hierarchy.nature.scaling != Scaling::Written {
             machine.set_scaling(hierarchy.nature.scaling)?;
-            machine.stages.term(Term::RightSide, &|own| vec![own])?;
+            machine.give(Term::RightSide)?;
         }
         let mut outcome = attempt(machine, hierarchy, (solve, precision), assembled, 0)?;
         if let Some(spent) = outcome.as_ref().err().and_then(Failure::may_be_of_scaling) {
             let assembled = hierarchy.assemble(machine, solve, false)?;
-            machine.stages.term(Term::RightSide, &|own| vec![own])?;
+            machine.give(Term::RightSide)?;
             hierarchy.is_altered = true;
             let second = attempt(machine, hierarchy, (solve, precision), assembled, spent)?;
             // If the first got anywhere, it knows more of the cause.
@@ -126,9 +126,9 @@ impl System<'_, '_> {
         self.hierarchy.nature.is_symmetric && self.solve.operator.is_star
     }
 
-    /// `field = factor * field + shift`, outside obstacles.
-    pub fn shift(&mut self, factor: f64, shift: f64) -> Result<()> {
-        self.run(Kind::Shift, 0, [factor, shift, 0.0], [None; 5])
+    /// Sets the unknown to 0, outside obstacles.
+    pub fn clear(&mut self) -> Result<()> {
+        self.run(Kind::Shift, 0, [0.0; 3], [None; 5])
     }
 
     /// Sets the true residual, and gives its norms as it is written and as it is balanced.
@@ -177,7 +177,7 @@ impl System<'_, '_> {
             false => self.look()?,
         };
         if target.distance(norms) > HOPELESS {
-            self.shift(0.0, 0.0)?;
+            self.clear()?;
             [norms, balanced] = self.look()?;
         }
         loop {

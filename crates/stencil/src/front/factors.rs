@@ -136,9 +136,10 @@ fn split_within(graph: &Graph, value: ValueId, budget: &mut u32) -> Vec<Factor> 
             both if both.is_empty() => whole,
             both => both,
         },
-        Op::Select(_, zero, a) | Op::Select(_, a, zero) if is_zero(zero) && !of(a).is_empty() => {
-            of(a)
-        }
+        Op::Select(_, zero, a) | Op::Select(_, a, zero) if is_zero(zero) => match of(a) {
+            own if own.is_empty() => whole,
+            own => own,
+        },
         _ => whole,
     }
 }
