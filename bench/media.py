@@ -20,6 +20,8 @@ Choice = TypeVar("Choice")
 SIZES = [[301] * 2, [1001] * 2, [50] * 3, [101] * 3]
 # The conductivity of a face: the harmonic, arithmetic and geometric mean, and that of one side.
 MEANS = ["2 * k * k{0} / (k + k{0})", "(k + k{0}) / 2", "sqrt(k * k{0})", "k"]
+# The walls of the unknown that the coefficients have too.
+SHARED_WALLS = ["periodic", "reflect"]
 # The medium that lies around an obstacle.
 AROUND = "40% of the nodes, or of blocks that are 2 or 8 wide, around an obstacle"
 
@@ -58,6 +60,7 @@ class Case:
     boundary: int | dict[str, object] = 0
     shift: float = 0
     source: str = "free * (1 + random(1))"
+    speed: float = 0
 
 
 def random_case(seed: int) -> Case:
@@ -85,16 +88,28 @@ def random_case(seed: int) -> Case:
     )
 
 
+def skewed_case(seed: int) -> Case:
+    """That case between `reflect` walls with one node's conductivity, or in a flow along x."""
+    case, random = random_case(seed), np.random.default_rng([seed, 1])
+    assert isinstance(case.boundary, dict) and isinstance(case.spacing, list)
+    if seed % 2 == 0:
+        return dataclasses.replace(case, mean="k", boundary={"all": "reflect", "xmin": 0})
+    peclet, length = 10 ** random.uniform(1, 4), case.spacing[0] * len(case.metal)
+    return dataclasses.replace(case, boundary=case.boundary | {"x": 0}, speed=peclet / length)
+
+
 def iterations(gridloom: str, case: Case) -> int:
     metal = case.metal
     face = f"free * free{{0}} * {case.mean}" if case.has_obstacle else case.mean
     steps = zip("xyz", np.eye(metal.ndim, dtype=int).tolist(), strict=False)
     left = " + ".join(f"d{axis}b({face.format(step)} * d{axis}f(p))" for axis, step in steps)
+    if case.speed:
+        left += f" - {case.speed} * free * free{[-1, 0, 0][: metal.ndim]} * dxb(p)"
     arrays = {"k": np.where(metal, 1000.0, 1.0), "free": np.ones(metal.shape)}
     if case.has_obstacle:
         arrays["free"][ball(list(metal.shape), 0.2)] = 0
     walls = case.boundary if isinstance(case.boundary, dict) else {}
-    around = {"all": "symmetric"} | {at: wall for at, wall in walls.items() if wall == "periodic"}
+    around = {"all": "symmetric"} | {at: wall for at, wall in walls.items() if wall in SHARED_WALLS}
     fields = {name: {"init": {"file": f"{name}.npy"}, "boundary": around} for name in arrays}
     problem = {
         "grid": {"size": metal.shape, "spacing": case.spacing},
@@ -117,10 +132,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("gridloom", nargs="?", default="gridloom")
     parser.add_argument("--random", type=int, metavar="N", help="count N random cases instead")
+    parser.add_argument("--skewed", action="store_true", help="make those not symmetric")
     arguments = parser.parse_args()
     gridloom = arguments.gridloom
     if arguments.random:
-        found = np.array([iterations(gridloom, random_case(n)) for n in range(arguments.random)])
+        case = skewed_case if arguments.skewed else random_case
+        found = np.array([iterations(gridloom, case(n)) for n in range(arguments.random)])
         print(f"{found.min()} to {found.max()}, at the seed {found.argmax()}")
         print(f"The median is {np.median(found):.0f}, and {(found > 20).sum()} take over 20")
         return

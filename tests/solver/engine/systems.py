@@ -77,8 +77,9 @@ def padding(random, axis, nodes, h, insulated, without):
     return written, grow, constant
 
 
-def system(seed, size=None, kind=None, precision="f64", has_grains=False, factors=""):
-    """The `factors` may have "r" for one of the rows, and "c" for one of the columns."""
+def system(seed, size=None, kind=None, precision="f64", has_grains=False, factors="", speed=20):
+    """The `factors` may have "r" for one of the rows, and "c" for one of the columns. The `speed`
+    is that of the kind "upwind"."""
     random, kind = np.random.default_rng(seed), kind or KINDS[seed % len(KINDS)]
     if size is None:
         axes = random.integers(1 + (kind in ("obstacle", "box")), 4)
@@ -153,8 +154,8 @@ def system(seed, size=None, kind=None, precision="f64", has_grains=False, factor
             left += weight * (p(offset) - own)
     elif kind == "upwind":
         # The mass keeps a flow towards a mirror from trapping all that there is.
-        text += " - 20 * dxb(p) - 5 * p"
-        left -= 20 * (own - p(-unit[0])) / spacing[0] + 5 * own
+        text += f" - {speed} * dxb(p) - 5 * p"
+        left -= speed * (own - p(-unit[0])) / spacing[0] + 5 * own
     fields = {"k": {"init": k.astype(dtype), "boundary": k_boundary}}
     if kind == "electrode":
         held = np.zeros(size)

@@ -237,47 +237,6 @@ def test_grains_take_few_iterations_where_a_stencil_is_nearly_symmetric(cpu, kin
     assert cpu.solve(skewed(kind, [200, 211])).record["solves"][0]["iterations"] <= 10
 
 
-def far_from_symmetric(kind, size):
-    """A flow has a Péclet number of 30 over the grid. At a mirror, each side has its own face."""
-    problem = blocks(size, 2, 0.4, "one-sided" if kind == "mirror" else "harmonic")
-    if kind == "mirror":
-        problem["fields"]["p"]["boundary"] = {"all": "reflect", "xmin": 0}
-        problem["fields"]["r"]["boundary"] = "reflect"
-        problem["update"]["tolerance"] = 1e-7
-        return problem
-    flow = {"upwind": "- 30 * dxb(p)", "back": "+ 30 * dyf(p)", "central": "- 30 * dx(p)"}[kind]
-    problem["update"]["solve"] = problem["update"]["solve"].replace("=", f"{flow} =")
-    return problem
-
-
-@pytest.mark.parametrize("size", [[201, 211], [41, 43, 39]], ids=str)
-@pytest.mark.parametrize(
-    ("kind", "most"), [("upwind", 30), ("back", 30), ("central", 30), ("mirror", 90)]
-)
-def test_grains_are_solved_in_a_flow_and_at_a_mirror(cpu, kind, most, size):
-    assert cpu.solve(far_from_symmetric(kind, size)).record["solves"][0]["iterations"] <= most
-
-
-@pytest.mark.parametrize(
-    ("kind", "size"),
-    [
-        pytest.param("mirror", [25, 31], marks=pytest.mark.slow),
-        *(
-            pytest.param(kind, size, marks=pytest.mark.gpu)
-            for kind in ("mirror", "back")
-            for size in ([201, 331], [41, 43, 71])
-        ),
-    ],
-    ids=str,
-)
-def test_devices_and_ranks_change_no_bit_far_from_symmetry(cpu, gpu, kind, size):
-    problem = far_from_symmetric(kind, size)
-    expected = cpu.solve(problem)
-    assert expected.record["solves"][0]["iterations"] > 11
-    assert_same_solve(gpu.solve(problem), expected)
-    assert_same_solve(cpu.solve(problem, ranks=4), expected)
-
-
 def test_an_electrode_takes_twenty_in_flat_cells(cpu):
     """Their weakest weights leave the levels to pairs."""
     problem = blocks([3, 61, 59], 3, 0.4, "harmonic")

@@ -19,10 +19,7 @@ use crate::device::multigrid::{Array, Kind, Task};
 
 /// The tasks on the way down, and those on the way up, each with its factor.
 fn steps(factors: &[f64], level: &Level, next: Option<&Level>) -> Vec<(Kind, f64)> {
-    let kind = match level.form.has_links {
-        true => Kind::Relax,
-        false => Kind::Smooth,
-    };
+    let kind = level.step();
     let mut down = Vec::from_iter(factors.iter().map(|&factor| (kind, factor)));
     let mut up = down.clone();
     if kind == Kind::Smooth {

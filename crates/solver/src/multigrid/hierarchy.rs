@@ -5,6 +5,7 @@ use anyhow::Result;
 use gridloom_stencil::ir::Solve;
 
 use super::failure::Fault;
+use super::influence;
 use super::interpolation::Interpolation;
 use super::level::{Form, Level, Name};
 use super::levels::Shape;
@@ -12,6 +13,7 @@ use super::looseness::{self, Looseness};
 use super::machine::{Machine, Route};
 use super::routes::Wanted;
 use super::smoother::{self, Smoothing};
+use super::stability;
 use super::survey::{self, Nature, Remedy, Survey};
 use crate::device::multigrid::{Kind, Task};
 
@@ -98,10 +100,15 @@ impl Hierarchy {
         self.levels.iter().any(|level| level.form.has_links)
     }
 
-    /// Goes back to pairs if the levels are pruned, and says whether they were. Pruning tells a closed
-    /// region by a threshold, and can miss one, while pairs give it exact zeros.
+    pub fn has_skewed_links(&self) -> bool {
+        self.nature.is_skewed && self.has_links()
+    }
+
+    /// Goes back to pairs if the links are pruned or skewed, and says whether they were. Pruning tells a
+    /// closed region by a threshold, and can miss one, while pairs give it exact zeros. Skewed links
+    /// need not be definite.
     pub fn retreat(&mut self, machine: &mut Machine) -> Result<bool> {
-        if self.remedy != Remedy::PrunedLinks || !self.has_links() {
+        if !self.has_links() || (self.remedy != Remedy::PrunedLinks && !self.nature.is_skewed) {
             return Ok(false);
         }
         (self.remedy, self.is_altered) = (Remedy::None, true);
@@ -116,27 +123,44 @@ impl Hierarchy {
 
     /// Whether [`Self::escalate`] is likely to help a slow solve. Collective.
     pub fn may_escalate(&self, machine: &mut Machine) -> Result<bool> {
-        if self.levels.len() == 1 || self.remedy == Remedy::None || self.nature.has_negative_mass {
+        // A flow that slows down leaves masses below 0 too.
+        let is_wave = self.nature.has_negative_mass && !self.nature.is_skewed;
+        if self.levels.len() == 1 || self.remedy == Remedy::None || is_wave {
             return Ok(false);
         }
         if self.is_all_linked() {
             // Pruning may have emptied pores that only a weak mass holds, and then pairs do better.
             return Ok(self.remedy == Remedy::Links || !self.levels[0].form.has_mass);
         }
-        Ok(survey::rough_axes(machine, &self.levels[0])?.contains(&true))
+        Ok(self.nature.is_skewed || survey::rough_axes(machine, &self.levels[0])?.contains(&true))
     }
 
     /// Interpolates from the finest level on. A pair's weight is that of the faces between it and the
     /// next, which in a stack of layers is one layer taken by chance. So even small jumps can slow the
     /// solve, and no looseness shows it. Most such media are still solved sooner by pairs.
     ///
-    /// Levels that do so already are smoothed more, which reaches further along narrow ways.
+    /// Levels that do so already are smoothed more, which reaches further along narrow ways. For a skewed
+    /// matrix, it overwrites the residual.
     pub fn escalate(&mut self, machine: &mut Machine) -> Result<()> {
         self.is_altered = true;
         if !self.is_all_linked() {
             return self.coarsen(machine, Start::Finest);
         }
-        self.smoothing = smoother::plan(&self.levels, &self.looseness, &self.nature, true);
+        self.plan_smoothing(machine, true)
+    }
+
+    /// See [`smoother::plan`]. It goes back to pairs if a level has no steps that will do.
+    fn plan_smoothing(&mut self, machine: &mut Machine, is_thorough: bool) -> Result<()> {
+        self.smoothing = smoother::plan(&self.levels, &self.looseness, &self.nature, is_thorough);
+        if !self.has_skewed_links() {
+            return Ok(());
+        }
+        for number in (0..self.levels.len()).filter(|&number| self.gathers[number].is_none()) {
+            if !stability::fit(machine, &self.levels[number], &mut self.smoothing[number])? {
+                self.remedy = Remedy::None;
+                return self.coarsen(machine, Start::Nowhere);
+            }
+        }
         Ok(())
     }
 
@@ -197,8 +221,7 @@ impl Hierarchy {
             self.link(machine, self.levels[number].shape.depth.max(1))?;
         }
         (self.looseness).resize(self.levels.len(), Looseness::default());
-        self.smoothing = smoother::plan(&self.levels, &self.looseness, &self.nature, false);
-        Ok(())
+        self.plan_smoothing(machine, false)
     }
 
     /// Gives links to the levels from a `depth` on.
@@ -209,7 +232,7 @@ impl Hierarchy {
         let first = (self.levels).partition_point(|level| level.shape.depth < depth);
         self.looseness.truncate(first - 1);
         for coarse in first..self.levels.len() {
-            self.derive(machine, coarse, Form::LINKED)?;
+            self.derive(machine, coarse, Form::linked(!self.nature.is_skewed))?;
             (self.looseness).push(looseness::of_interpolation(
                 machine,
                 &self.levels,
@@ -222,6 +245,9 @@ impl Hierarchy {
     /// Sets the matrix of a level from that of the one above.
     fn derive(&mut self, machine: &mut Machine, number: usize, form: Form) -> Result<()> {
         self.levels[number].set_form(machine, form)?;
+        if form.has_links && !form.is_symmetric && self.gathers[number - 1].is_none() {
+            influence::set(machine, &mut self.levels[number - 1])?;
+        }
         let (fine, coarse) = (&self.levels[number - 1], &self.levels[number]);
         if let Some([there, _]) = &self.gathers[number - 1] {
             let mut names = form.terms(machine.axes).into_iter().chain([Name::Inverse]);

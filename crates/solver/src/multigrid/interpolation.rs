@@ -9,8 +9,11 @@
 //! bond is as strong as any detour of three weights to that neighbour. With links, the one to a
 //! diagonal neighbour counts only as far as that node holds on to the bond's end.
 //!
-//! Links are symmetric. So where the finest matrix is not, its lower weights stand for both ways in the
-//! bonds and in Galerkin's product. Only its residuals are its own.
+//! Symmetric links can stand for a matrix that is nearly so. Its lower weights then count for both ways
+//! in the bonds and in Galerkin's product, and only its residuals are its own.
+//!
+//! For a skewed matrix, links differ there and back, and residuals go down times their rows' influence.
+//! Galerkin's product turns a flow into central differences, so each level is upwinded again.
 //!
 //! The shares are worked out each time that they are used, since they would take more memory than
 //! the next level's matrix.
@@ -18,11 +21,11 @@
 use anyhow::Result;
 use gridloom_stencil::region::Region;
 
-use super::level::{CYCLE, Level, Name};
+use super::level::{CYCLE, Level, Name, Part};
 use super::machine::Machine;
 use super::routes::Wanted;
 use crate::device::multigrid::links::Axes;
-use crate::device::multigrid::{Array, Kind, Task};
+use crate::device::multigrid::{Array, Kind, Matrix, Task};
 
 /// A coarse diagonal below this share of the fine ones that it stands for would turn the roundings of
 /// a residual into a correction so large that f32 loses its differences.
@@ -46,6 +49,14 @@ impl Interpolation<'_> {
         self.fine.shape.grid.coarsened().count_ones()
     }
 
+    /// A part's fine `matrix`, as the coarse one stands for it.
+    fn modelled(&self, matrix: Matrix) -> Matrix {
+        match self.coarse.form.is_symmetric {
+            true => matrix.symmetric(),
+            false => matrix,
+        }
+    }
+
     /// Interpolates the coarse result into `out`, and adds that to any `sum`. Masses and
     /// walls are taken to have the value `held`.
     pub fn up(&self, machine: &mut Machine, out: Name, sum: Option<Name>, held: f64) -> Result<()> {
@@ -56,7 +67,7 @@ impl Interpolation<'_> {
             for axis in sets(self.fine, count) {
                 self.fine
                     .each(machine, Kind::Interpolate, |part, task| Task {
-                        matrix: task.matrix.symmetric(),
+                        matrix: self.modelled(task.matrix),
                         axis,
                         numbers: [held, 0.0, 0.0],
                         x: sum.map_or(Array::default(), |sum| part.array(sum)),
@@ -80,8 +91,12 @@ impl Interpolation<'_> {
     ) -> Result<()> {
         self.fine.exchange(machine, x, self.fine.reach())?;
         self.fine.each(machine, Kind::Defect, |part, task| Task {
-            matrix: rhs.map_or(task.matrix.symmetric(), |_| task.matrix),
+            matrix: rhs.map_or(self.modelled(task.matrix), |_| task.matrix),
             numbers: [held, 0.0, 0.0],
+            with: match self.coarse.form.is_symmetric {
+                true => Array::default(),
+                false => part.array(Name::Influence),
+            },
             x: part.array(x),
             rhs: rhs.map_or(Array::default(), |rhs| part.array(rhs)),
             out: part.array(spare),
@@ -96,7 +111,7 @@ impl Interpolation<'_> {
             for axis in sets(self.fine, count) {
                 self.fine
                     .each(machine, Kind::Distribute, |part, task| Task {
-                        matrix: task.matrix.symmetric(),
+                        matrix: self.modelled(task.matrix),
                         axis,
                         x: part.array(spare),
                         out: self.coarse.part(part.slot).array(out),
@@ -131,11 +146,19 @@ impl Interpolation<'_> {
         for colour in Region::of_size(colours).nodes() {
             let numbers = colour.map(|colour| colour as f64);
             probe(machine, numbers, 0.0, links)?;
-            self.coarse.each(machine, Kind::Link, |part, task| Task {
+            let fill = |part: &Part, task| Task {
                 numbers,
                 x: part.array(links),
                 ..task
-            })?;
+            };
+            self.coarse.each(machine, Kind::Link, fill)?;
+            if !self.coarse.form.is_symmetric {
+                self.coarse.exchange(machine, links, Wanted::Halo)?;
+                self.coarse.each(machine, Kind::LinkBack, fill)?;
+            }
+        }
+        if !self.coarse.form.is_symmetric {
+            self.coarse.each(machine, Kind::Upwind, |_, task| task)?;
         }
         let no_colour = [-1.0; 3];
         probe(machine, no_colour, 1.0, Name::Mass)

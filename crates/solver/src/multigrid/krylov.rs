@@ -91,9 +91,9 @@ struct Round {
 }
 
 impl Round {
-    fn new(first: f64, goal: f64, has_links: bool) -> Self {
+    fn new(first: f64, goal: f64, is_short: bool) -> Self {
         let largest = first;
-        let goal = goal.max(if has_links { LINKED_DROP * first } else { 0.0 });
+        let goal = goal.max(if is_short { LINKED_DROP * first } else { 0.0 });
         Self {
             first,
             largest,
@@ -301,7 +301,9 @@ impl System<'_, '_> {
 
     /// A round of van der Vorst's BiCGSTAB, which needs no more of the stencil than its residual.
     pub fn stabilized(&mut self, norm: f64, goal: f64) -> Result<()> {
-        let mut round = Round::new(norm, goal, self.hierarchy.has_links());
+        // Skewed links leave a few slow errors, which each round would have to find again.
+        let is_short = self.hierarchy.has_links() && !self.hierarchy.has_skewed_links();
+        let mut round = Round::new(norm, goal, is_short);
         let [v, t] = PRODUCTS;
         self.add(SHADOW, RESIDUAL, 0.0, RESIDUAL, RESIDUAL)?;
         let [mut rho, _] = self.add(DIRECTION, RESIDUAL, 0.0, RESIDUAL, RESIDUAL)?;

@@ -22,10 +22,12 @@ pub enum Name {
     Mass,
     /// See [`Matrix::repeats`].
     Repeats,
+    /// That of each row, if the next level has links that are not symmetric.
+    Influence,
     /// By axis and side.
     Weight(usize, usize),
-    /// By the neighbour's number.
-    Link(usize),
+    /// By the way and the neighbour's number.
+    Link(usize, usize),
 }
 
 /// The vectors of every level: the right side of its cycle, the result, and a spare.
@@ -42,20 +44,23 @@ pub struct Form {
 
 impl Form {
     /// That of a level from which the one above interpolates.
-    pub const LINKED: Self = Self {
-        is_symmetric: true,
-        has_mass: true,
-        has_links: true,
-    };
+    pub fn linked(is_symmetric: bool) -> Self {
+        Self {
+            is_symmetric,
+            has_mass: true,
+            has_links: true,
+        }
+    }
 
     /// All but the inverse.
     pub fn terms(self, axes: &[usize]) -> Vec<Name> {
+        let sides = 0..2 - usize::from(self.is_symmetric);
         if self.has_links {
             let numbers = links::offsets(links::set_of(axes.iter().copied())).map(links::number);
-            let links = numbers.filter(|&number| number < LINKS).map(Name::Link);
+            let links = (numbers.filter(|&number| number < LINKS))
+                .flat_map(|number| sides.clone().map(move |way| Name::Link(way, number)));
             return links.chain([Name::Mass]).collect();
         }
-        let sides = 0..2 - usize::from(self.is_symmetric);
         let weights =
             (axes.iter()).flat_map(|&axis| sides.clone().map(move |side| Name::Weight(axis, side)));
         weights.chain(self.has_mass.then_some(Name::Mass)).collect()
@@ -135,13 +140,22 @@ impl Level {
         }
     }
 
+    /// The task that takes a step of the smoother.
+    pub fn step(&self) -> Kind {
+        match self.form.has_links {
+            true => Kind::Relax,
+            false => Kind::Smooth,
+        }
+    }
+
     /// Allocates those of the arrays that it lacks.
     pub fn make_room(&mut self, machine: &mut Machine, names: &[Name]) -> Result<()> {
         let is_shared = self.is_shared();
         for part in &mut self.parts {
             for &name in names {
                 if part.arrays.iter().all(|array| array.0 != name) {
-                    let is_shared = is_shared.map(|is| is && !matches!(name, Name::Vector(_)));
+                    let is_shared = is_shared
+                        .map(|is| is && !matches!(name, Name::Vector(_) | Name::Influence));
                     let (array, cells) = allocate(machine, part, name, is_shared)?;
                     part.arrays.push((name, array, cells));
                 }
@@ -173,8 +187,8 @@ impl Level {
                 ..Matrix::default()
             };
             for &(name, array, _) in &part.arrays {
-                if let Name::Link(number) = name {
-                    matrix.links[number] = array.address;
+                if let Name::Link(way, number) = name {
+                    matrix.links[way][number] = array.address;
                 }
             }
             for &axis in machine.axes.iter().filter(|_| !form.has_links) {
@@ -210,6 +224,16 @@ impl Level {
     ) -> Result<()> {
         (self.parts.iter())
             .try_for_each(|part| machine.run(part.slot, fill(part, self.task(part, kind))))
+    }
+
+    /// The four that a task takes over the whole level. Collective.
+    pub fn sums(&self, machine: &mut Machine, kind: Kind, numbers: [f64; 3]) -> Result<[f64; 4]> {
+        self.each(machine, kind, |_, task| Task {
+            sums: 4,
+            numbers,
+            ..task
+        })?;
+        machine.values()
     }
 
     /// Completes a matrix whose own terms are set.

@@ -10,11 +10,13 @@
 //! | `level` | A level's arrays on this rank |
 //! | `machine` | Tasks, sums and messages over all blocks |
 //! | `terms` | The finest matrix, from the stencil |
-//! | `survey` | What that turns out to be |
+//! | `survey` | What that turns out to be, and `skew` how far from symmetric |
 //! | `hierarchy` | The matrices of all levels |
 //! | `looseness` | How well the next level can stand for a level |
 //! | `interpolation` | From a level to the next and back, where pairs cannot be joined |
+//! | `influence` | The factors of residuals on their way down, for a skewed matrix |
 //! | `smoother` | The steps that each level takes, and which levels are repeated |
+//! | `stability` | Those steps, for a skewed matrix |
 //! | `cycle` | The V-cycle, with two passes on some levels |
 //! | `krylov` | Conjugate gradients and BiCGSTAB, and `fall` when to restart |
 //! | `pace` | Whether a solve is too slow. Pure |
@@ -30,6 +32,7 @@ mod cycle;
 mod failure;
 mod fall;
 mod hierarchy;
+mod influence;
 mod interpolation;
 mod krylov;
 mod level;
@@ -40,8 +43,10 @@ mod pace;
 mod right_side;
 mod routes;
 mod scaling;
+mod skew;
 mod smoother;
 mod solver;
+mod stability;
 mod survey;
 mod target;
 mod terms;

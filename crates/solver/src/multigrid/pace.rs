@@ -6,10 +6,13 @@ const TOLERANCE: f64 = 1e-8;
 /// It is judged from this iteration on, by the fall over so many.
 const FIRST: usize = 11;
 const SPAN: usize = 4;
+/// Pairs that are only being tried, however loose they are, are judged sooner.
+const FIRST_ON_TRIAL: usize = 7;
 /// Other levels would take about so many iterations too.
 const NEARLY: f64 = 5.0;
 
 pub struct Pace {
+    first: usize,
     /// By which a finer tolerance has moved the goal.
     allowance: f64,
     /// After each iteration, the logarithm of the least residual so far over its goal.
@@ -17,8 +20,9 @@ pub struct Pace {
 }
 
 impl Pace {
-    pub fn new(tolerance: f64) -> Self {
+    pub fn new(tolerance: f64, is_on_trial: bool) -> Self {
         Self {
+            first: if is_on_trial { FIRST_ON_TRIAL } else { FIRST },
             allowance: (TOLERANCE / tolerance).max(1.0),
             left: vec![],
         }
@@ -32,7 +36,7 @@ impl Pace {
 
     pub fn is_slow(&self) -> bool {
         let done = self.left.len();
-        if done < FIRST {
+        if done < self.first {
             return false;
         }
         let (before, now) = (self.left[done - 1 - SPAN], self.left[done - 1]);
@@ -46,7 +50,7 @@ mod tests {
 
     /// The iteration after which a steady fall to the tolerance, in so many, is found slow.
     fn found(iterations: i32, tolerance: f64) -> Option<i32> {
-        let mut pace = Pace::new(tolerance);
+        let mut pace = Pace::new(tolerance, false);
         (1..=iterations).find(|&done| {
             let share = f64::from(done) / f64::from(iterations);
             pace.note(tolerance.powf(share), tolerance);

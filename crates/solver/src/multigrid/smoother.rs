@@ -19,8 +19,6 @@ const TANGLED: f64 = 0.003;
 /// A second pass makes up for that on a coarse level, and so many steps do on the finest. It also takes
 /// them if interpolation leaves it loose in the highest degree.
 const TANGLED_STEPS: usize = 96;
-/// If the finest matrix is skewed, its eigenvalues are not real, and each of those steps has this factor.
-const SKEWED_FACTOR: f64 = 0.9;
 /// A thorough plan has so many times the steps on coarse levels, and those of a loose level on the finest.
 const THOROUGH: usize = 3;
 /// A level that is repeated has at most this share of the nodes of the last such level, if there is
@@ -37,6 +35,8 @@ const LEAST_NODES: f64 = 4096.0;
 pub struct Smoothing {
     /// Those of the steps before the coarser levels, and again of those after them. There are at least two.
     pub factors: Vec<f64>,
+    /// The least eigenvalue that they are to damp.
+    pub lowest: f64,
     /// Whether a second pass follows the first.
     pub is_repeated: bool,
 }
@@ -52,6 +52,7 @@ pub fn plan(
     if !nature.is_balanced && !levels.iter().any(|level| level.form.has_links) {
         let smoothing = Smoothing {
             factors: vec![0.8; 4],
+            lowest: 0.5,
             is_repeated: false,
         };
         return vec![smoothing; levels.len()];
@@ -63,11 +64,8 @@ pub fn plan(
     let is_tangled =
         |number: usize| levels[next(number)].form.has_links && looseness[number].share > TANGLED;
     let is_loosest = levels[next(0)].form.has_links && looseness[0].degree == LOOSEST;
-    let factors = |number: usize, is_revisited: bool| {
+    let steps = |number: usize, is_revisited: bool| {
         let (shape, next) = (&levels[number].shape, next(number));
-        if number == 0 && nature.is_skewed {
-            return vec![SKEWED_FACTOR; TANGLED_STEPS];
-        }
         // Coarse levels cost little, and more steps there make up for interfaces that they blur.
         let usual = match (nature.is_uniform, shape.depth) {
             _ if shape.nodes() <= 8 => (3, 0.5),
@@ -95,8 +93,8 @@ pub fn plan(
             false => steps,
         };
         match steps > usual.0 {
-            true => chebyshev(steps, 2.0 / (steps * steps) as f64),
-            false => chebyshev(usual.0, usual.1),
+            true => (steps, 2.0 / (steps * steps) as f64),
+            false => usual,
         }
     };
     let finest = levels[0].shape.nodes() as f64;
@@ -113,8 +111,10 @@ pub fn plan(
         if is_repeated {
             last = nodes;
         }
+        let (steps, lowest) = steps(number, last < finest);
         Smoothing {
-            factors: factors(number, last < finest),
+            factors: chebyshev(steps, lowest),
+            lowest,
             is_repeated,
         }
     }))
@@ -140,7 +140,7 @@ fn degree(levels: &[Level], looseness: &[Looseness], [own, next]: [usize; 2]) ->
 /// Each step rounds the result, and the steps after it multiply that error by their own polynomial. So
 /// Leja's order, which bounds the polynomial of the first steps, is run backwards. With a square root
 /// for its weight, an error grows less than `degree` times. Without, it grows as the square of that.
-fn chebyshev(degree: usize, lowest: f64) -> Vec<f64> {
+pub fn chebyshev(degree: usize, lowest: f64) -> Vec<f64> {
     let angle = |number: usize| PI * (number as f64 + 0.5) / degree as f64;
     let root = |number| 1.0 + lowest / 2.0 + (1.0 - lowest / 2.0) * libm::cos(angle(number));
     let mut roots = Vec::from_iter((0..degree).map(root));

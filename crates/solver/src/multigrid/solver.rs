@@ -90,6 +90,7 @@ fn attempt(
     assembled: Result<(), Fault>,
     iterations: u64,
 ) -> Result<Result<Solved, Failure>> {
+    let pace = Pace::new(solve.tolerance, hierarchy.nature.tries_pairs);
     let mut system = System {
         unknown: machine.field(solve.field)?,
         residual: machine.field(solve.residual)?,
@@ -104,7 +105,7 @@ fn attempt(
         has_residual: false,
         iterations,
         // No levels stand for diagonal neighbours.
-        pace: solve.operator.is_star.then(|| Pace::new(solve.tolerance)),
+        pace: solve.operator.is_star.then_some(pace),
         must_escalate: false,
     };
     let mut history = vec![];
@@ -226,6 +227,9 @@ impl System<'_, '_> {
             };
             if must_escalate {
                 self.hierarchy.escalate(self.machine)?;
+                if self.hierarchy.nature.is_skewed {
+                    self.true_residual(RESIDUAL)?;
+                }
             } else if has_failed && self.hierarchy.retreat(self.machine)? {
                 conjugate = self.is_symmetric().then_some(Conjugate::START);
                 (best, strikes) = (distance, 0);

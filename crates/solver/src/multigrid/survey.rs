@@ -6,6 +6,7 @@ use gridloom_stencil::ir::{Scaling, Solve};
 use super::failure::Fault;
 use super::level::Level;
 use super::machine::Machine;
+use super::skew::Skew;
 use super::terms;
 use crate::device::multigrid::{Grid, Kind, Task};
 
@@ -18,19 +19,6 @@ const PRUNED_EVENNESS: f64 = 5e-5;
 /// One below this share is at a jump. Obstacles in a medium with no jumps are left to pairs, which take
 /// a few more iterations but a fraction of the time.
 const JUMP: f64 = 1.0 / 40.0;
-/// Links are symmetric. They can stand for a matrix whose weights there and back differ by this share
-/// of their sum along the whole of the longest axis, which is half a Péclet number,
-const SKEW: f64 = 2.0;
-/// and by this share at one face, beyond which a hundred of Chebyshev's steps would diverge.
-const MOST_SKEW: f64 = 0.01;
-/// Up to these two, and at mirrors, they still do better than pairs in a medium of grains.
-const FLOW_SKEW: f64 = 100.0;
-const MOST_FLOW_SKEW: f64 = 0.3;
-/// Weights that differ by more than this carry more than they spread. If a factor that only some terms
-/// have leaves them so, it has put its jumps into the others.
-const CARRIED: f64 = 0.5;
-/// Weights that differ by no more than this do so by their roundings.
-const NO_SKEW: f64 = 1e-6;
 const ANY_SKEW: f64 = f32::MAX as f64;
 /// A node is at an interface if one of its two faces along an axis has under this share of both.
 const UNEVEN: f64 = 0.4;
@@ -49,8 +37,10 @@ pub struct Nature {
     pub is_symmetric: bool,
     /// Whether it is, apart from nodes of a given value.
     pub is_balanced: bool,
-    /// Whether it is too far from that for Chebyshev's steps.
+    /// Whether it is too far from that for symmetric links.
     pub is_skewed: bool,
+    /// Whether its levels start with pairs however loose those are.
+    pub tries_pairs: bool,
     /// Whether some wall is `reflect`.
     pub has_mirror: bool,
     /// Whether the rows of all planes are the same, away from the faces.
@@ -83,8 +73,7 @@ pub struct Survey {
     pub minds_looseness: bool,
     /// The sum of the weights along each axis.
     pub strengths: [f64; 3],
-    /// Whether, away from mirrors, no weights differ by more than [`CARRIED`].
-    is_diffusive: bool,
+    skew: Skew,
 }
 
 impl Survey {
@@ -102,8 +91,9 @@ impl Survey {
         }
         match survey(Scaling::Balanced)? {
             Ok(own) if own.nature.is_balanced && !own.nature.has_negative_mass => Ok(Ok(own)),
-            // That may be the work of a flow or a shift, or of a factor that was none.
-            Ok(own) if own.is_diffusive || !solve.operator.is_factor_partial => {
+            // That may be the work of a flow or a shift, or of a factor that was none. But if a factor that
+            // only some terms have leaves a fast flow, it has put its jumps into the others.
+            Ok(own) if own.skew < Skew::FastFlow || !solve.operator.is_factor_partial => {
                 match survey(Scaling::Written)? {
                     Ok(written) if written.nature.is_balanced => Ok(Ok(written)),
                     _ => survey(Scaling::Balanced),
@@ -126,15 +116,16 @@ impl Survey {
         };
         let (form, operator) = (finest.form, &solve.operator);
         finest.invert(machine)?;
-        let mut must_pair = false;
+        let mut is_obstructed = false;
         if !form.is_symmetric {
-            // BiCGSTAB does not recover from a closed region that pruning misses. Until they are
-            // isolated, nodes of a given value do not look like obstacles.
-            must_pair = sums(machine, finest, Kind::Strengths, [BARRIER, 0.0, ANY_SKEW])?[3] > 0.0;
+            // Until they are isolated, nodes of a given value do not look like obstacles.
+            is_obstructed =
+                finest.sums(machine, Kind::Strengths, [BARRIER, 0.0, ANY_SKEW])?[3] > 0.0;
             finest.each(machine, Kind::Isolate, |_, task| task)?;
             finest.invert(machine)?;
         }
-        let mut sums = |kind, numbers| sums(machine, finest, kind, numbers);
+        let skew = Skew::of(machine, finest)?;
+        let mut sums = |kind, numbers| finest.sums(machine, kind, numbers);
         let [live, anchors, negative, volume] = sums(Kind::Survey, [0.0; 3])?;
         let [strengths @ .., mut barriers] = sums(Kind::Strengths, [BARRIER, 0.0, ANY_SKEW])?;
         let weakest = (strengths.into_iter().filter(|&own| own > 0.0)).fold(f64::MAX, f64::min);
@@ -143,21 +134,6 @@ impl Survey {
         if barriers > 0.0 {
             [.., barriers] = sums(Kind::Strengths, [barrier, 0.0, ANY_SKEW])?;
         }
-
-        let mut skewed_nodes = |skew: f64| -> Result<f64> {
-            match form.is_symmetric {
-                true => Ok(0.0),
-                false => Ok(sums(Kind::Strengths, [0.0, 0.0, skew])?[3]),
-            }
-        };
-        let longest = f64::from(finest.shape.grid.size.into_iter().fold(1, i32::max));
-        let is_balanced = skewed_nodes(NO_SKEW)? == 0.0;
-        let is_skewed = !is_balanced && skewed_nodes((SKEW / longest).min(MOST_SKEW))? > 0.0;
-        let mut is_past = |skew: f64| -> Result<bool> {
-            Ok(is_skewed && skewed_nodes(skew)? > finest.shape.nodes_on_mirrors() as f64)
-        };
-        let is_fast = is_past((FLOW_SKEW / longest).min(MOST_FLOW_SKEW))?;
-        let is_diffusive = !is_fast || !is_past(CARRIED)?;
 
         // Besides those that are 0.
         let mut has_below = |share: f64| -> Result<bool> {
@@ -169,14 +145,18 @@ impl Survey {
             barrier
         };
         let remedy = match barriers > 0.0 {
-            _ if must_pair || is_fast => Remedy::None,
             false => Remedy::Links,
-            true if is_skewed || has_below(beside_obstacles)? => Remedy::None,
+            true if has_below(beside_obstacles)? => Remedy::None,
             true => Remedy::PrunedLinks,
         };
+        // BiCGSTAB suffers from a closed region that pruning misses. In a flow or in three axes, pairs
+        // are often many times faster, and links take so few iterations that they can start late.
+        let is_flat = finest.shape.grid.size.contains(&1);
+        let tries_pairs =
+            is_obstructed || skew >= Skew::Flow || (skew == Skew::AtMirrors && !is_flat);
         let is_plain = barriers == 0.0 && form.is_symmetric;
         let minds_looseness =
-            remedy != Remedy::None && !is_skewed && (is_plain || has_below(JUMP * evenness)?);
+            remedy != Remedy::None && !tries_pairs && (is_plain || has_below(JUMP * evenness)?);
 
         let is_scaled = scaling != Scaling::Written;
         let nature = Nature {
@@ -185,8 +165,9 @@ impl Survey {
             scales_rows: is_scaled && operator.has_row_factor,
             scales_columns: is_scaled && operator.has_column_factor,
             is_symmetric: form.is_symmetric,
-            is_balanced,
-            is_skewed,
+            is_balanced: skew == Skew::None,
+            is_skewed: skew > Skew::Slight,
+            tries_pairs,
             has_mirror: operator.is_halved.as_flattened().contains(&true),
             is_uniform: operator.is_uniform == [true; 2],
             is_singular: live > 0.0 && anchors == 0.0,
@@ -203,7 +184,7 @@ impl Survey {
             remedy,
             minds_looseness,
             strengths,
-            is_diffusive,
+            skew,
         }))
     }
 }
@@ -225,14 +206,4 @@ pub fn rough_axes(machine: &mut Machine, finest: &Level) -> Result<Vec<bool>> {
     };
     let axes = Vec::from_iter((0..3).filter(|&axis| finest.shape.grid.size[axis] > 1));
     axes.iter().map(is_rough).collect()
-}
-
-/// The four that a task takes over a level.
-fn sums(machine: &mut Machine, level: &Level, kind: Kind, numbers: [f64; 3]) -> Result<[f64; 4]> {
-    level.each(machine, kind, |_, task| Task {
-        sums: 4,
-        numbers,
-        ..task
-    })?;
-    machine.values()
 }

@@ -75,8 +75,9 @@ pub struct Matrix {
     /// the same rows. So it loads a medium that is made of a few materials only where that changes.
     pub repeats: u64,
     /// In place of `weights`, on a level whose nodes have diagonal neighbours too: the weights of the
-    /// neighbours before a node, by their numbers. The matrix is symmetric, and its walls are mass.
-    pub links: [u64; LINKS],
+    /// neighbours before a node, by their numbers, and then its own weights in their rows. In a
+    /// symmetric matrix those are the same arrays. Its walls are mass.
+    pub links: [[u64; LINKS]; 2],
 }
 
 impl Matrix {
@@ -87,7 +88,7 @@ impl Matrix {
 
     #[inline(always)]
     pub fn has_links(&self) -> bool {
-        self.links[LINKS - 1] != 0
+        self.links[0][LINKS - 1] != 0
     }
 
     #[inline(always)]
@@ -95,8 +96,10 @@ impl Matrix {
         self.weights[2][1] == self.weights[2][0].wrapping_add(4)
     }
 
-    /// The one in which each upper weight is the next node's lower one. The inverse stays.
+    /// The one in which a node's weights of the neighbours before it stand for both ways. The inverse
+    /// stays.
     pub fn symmetric(mut self) -> Self {
+        self.links[1] = self.links[0];
         let strides = [self.inverse.strides[0], self.inverse.strides[1], 1];
         for ([lower, upper], stride) in self.weights.iter_mut().zip(strides) {
             if *lower != 0 {
@@ -202,7 +205,15 @@ pub enum Kind {
     Colour,
     /// `x` becomes the link to the neighbour of those colours.
     Link,
-    /// `out = rhs - A x`, or 0 at a dead node. With no `rhs`, that is `a` times the sum of the row.
+    /// At the nodes of those colours, each neighbour's `x` becomes the link back from there.
+    LinkBack,
+    /// Where a link and the one back differ in sign, adds the smaller of their sizes to both.
+    Upwind,
+    /// `out` is a step of Jacobi's on the transpose, from `x` with the factor `a`, and at least `b`. Its
+    /// right side is the mass and the walls, and terms below 0 count as 0. With no `x`, `out` is 1.
+    Influence,
+    /// `out = rhs - A x`, times any `with`, or 0 at a dead node. With no `rhs`, that is `a` times the
+    /// sum of the row.
     Defect,
     /// At the nodes that are between along the bits of `axis`, `out` is the mean of the neighbours'
     /// by their bonds, and of `a` by the anchor. At those that the next level keeps, it is
@@ -222,6 +233,8 @@ pub enum Kind {
     Ground,
     /// Clears the mass and the links of dead nodes.
     Prune,
+    /// Counts the nodes at which `out` is not within `b` of 0, and sets it to `a` or `-a` at random.
+    Noise,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -247,7 +260,7 @@ pub struct Task {
 }
 
 impl Task {
-    const WORDS: usize = 65 + 2 * LINKS;
+    const WORDS: usize = 65 + 4 * LINKS;
 
     pub fn region(&self) -> Region {
         Region {

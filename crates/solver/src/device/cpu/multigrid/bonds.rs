@@ -22,12 +22,12 @@ const SLACK: f32 = 2.0;
 const LEAST_ANCHOR: f32 = 1.0 / 64.0;
 
 #[inline(always)]
-fn lesser(a: f32, b: f32) -> f32 {
+pub(super) fn lesser(a: f32, b: f32) -> f32 {
     if a < b { a } else { b }
 }
 
 #[inline(always)]
-fn greater(a: f32, b: f32) -> f32 {
+pub(super) fn greater(a: f32, b: f32) -> f32 {
     if a > b { a } else { b }
 }
 
@@ -107,7 +107,10 @@ impl Piece<'_> {
         {
             for turn in 0..2 {
                 let (aside, past) = (matrix.weight(across, turn), self.beside(across, turn));
-                let weights = [self.vectors(aside), past.vectors(along), end.vectors(aside)];
+                let last = end
+                    .beside(across, turn)
+                    .vectors(matrix.weight(across, 1 - turn));
+                let weights = [self.vectors(aside), past.vectors(along), last];
                 detours[count] = (weights, self.walls(across, turn));
                 count += 1;
             }
@@ -134,7 +137,7 @@ impl Piece<'_> {
         let (mut beside, mut count): ([[&[Vector]; 2]; 8], usize) = Default::default();
         for across in links::offsets(self.all_axes() & !between).neighbours() {
             let links = self.links(from_fn(|axis| offset[axis] + across[axis]));
-            beside[count] = [links, self.moved(offset).links(across)];
+            beside[count] = [links, self.moved(offset).links_back(across)];
             count += 1;
         }
         for (at, (bond, direct)) in bonds.iter_mut().zip(self.links(offset)).enumerate() {

@@ -128,6 +128,9 @@ impl Piece<'_> {
         for (out, (product, &inverse)) in out.iter_mut().zip(terms) {
             *out = if inverse == 0.0 { 0.0 } else { *out - product };
         }
+        if task.with.address != 0 {
+            (out.iter_mut().zip(self.read::<f32>(task.with))).for_each(|(out, with)| *out *= with);
+        }
     }
 
     #[inline(always)]

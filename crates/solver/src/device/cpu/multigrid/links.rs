@@ -19,12 +19,37 @@ impl<'a> Piece<'a> {
 
     #[inline(always)]
     pub(super) fn links(&self, offset: Node) -> &'a [Vector] {
+        self.links_by_way(offset, 0)
+    }
+
+    /// Those that the neighbours at an `offset` have to its nodes.
+    #[inline(always)]
+    pub(super) fn links_back(&self, offset: Node) -> &'a [Vector] {
+        self.links_by_way(offset, 1)
+    }
+
+    #[inline(always)]
+    fn links_by_way(&self, offset: Node, way: usize) -> &'a [Vector] {
         let (matrix, number) = (&self.task.matrix, links::number(offset));
-        let (keeper, number) = match number < LINKS {
-            true => (*self, number),
-            false => (self.moved(offset), 2 * LINKS - number),
+        let (keeper, address) = match number < LINKS {
+            true => (*self, matrix.links[way][number]),
+            false => (
+                self.moved(offset),
+                matrix.links[1 - way][2 * LINKS - number],
+            ),
         };
-        keeper.vectors(matrix.inverse.at(matrix.links[number]))
+        keeper.vectors(matrix.inverse.at(address))
+    }
+
+    /// The offsets of the neighbours before its nodes, with the arrays of the links there and back.
+    #[inline(always)]
+    pub(super) fn kept_links(self) -> impl Iterator<Item = (Node, [Array; 2])> {
+        let matrix = &self.task.matrix;
+        let before = (self.neighbours()).take_while(|&offset| links::number(offset) < LINKS);
+        before.map(|offset| {
+            let array = |way: usize| matrix.inverse.at(matrix.links[way][links::number(offset)]);
+            (offset, [array(0), array(1)])
+        })
     }
 
     #[inline(always)]
@@ -57,7 +82,7 @@ impl<'a> Piece<'a> {
 
     /// Whether the task's numbers are the colour of the node at an `offset` from each.
     #[inline(always)]
-    fn has_colour(&self, offset: Node) -> impl Iterator<Item = bool> {
+    pub(super) fn has_colour(&self, offset: Node) -> impl Iterator<Item = bool> {
         let (task, first) = (self.task, self.moved(offset).node);
         let has = move |axis: usize, index: i64| {
             let linked = task.grid.linked(axis, index);
@@ -77,12 +102,9 @@ impl<'a> Piece<'a> {
 
     #[inline(always)]
     pub fn link(self) {
-        let (matrix, x) = (&self.task.matrix, self.read::<f32>(self.task.x));
-        for offset in self.neighbours() {
-            let Some(&address) = matrix.links.get(links::number(offset)) else {
-                break;
-            };
-            let links = self.write::<f32>(matrix.inverse.at(address));
+        let x = self.read::<f32>(self.task.x);
+        for (offset, [there, _]) in self.kept_links() {
+            let links = self.write::<f32>(there);
             for ((link, &x), has) in links.iter_mut().zip(x).zip(self.has_colour(offset)) {
                 *link = if has { x } else { *link };
             }
@@ -125,13 +147,12 @@ impl<'a> Piece<'a> {
     pub fn prune(self) {
         let matrix = &self.task.matrix;
         self.clear_dead(self.write(matrix.inverse.at(matrix.mass)));
-        for offset in self.neighbours() {
-            let Some(&address) = matrix.links.get(links::number(offset)) else {
-                break;
-            };
-            let links = self.write::<f32>(matrix.inverse.at(address));
-            self.clear_dead(links);
-            self.moved(offset).clear_dead(links);
+        for (offset, ways) in self.kept_links() {
+            for way in ways {
+                let links = self.write::<f32>(way);
+                self.clear_dead(links);
+                self.moved(offset).clear_dead(links);
+            }
         }
     }
 }

@@ -6,6 +6,7 @@ mod interpolation;
 mod links;
 mod looseness;
 mod piece;
+mod skew;
 mod vectors;
 
 use std::sync::Mutex;
@@ -116,6 +117,9 @@ fn perform<T: Real>(
                 (_, Kind::Relax) => piece.relax(room),
                 (_, Kind::Colour) => piece.colour(),
                 (_, Kind::Link) => piece.link(),
+                (_, Kind::LinkBack) => piece.link_back(),
+                (_, Kind::Upwind) => piece.upwind(),
+                (_, Kind::Influence) => piece.influence(room),
                 (_, Kind::Defect) => piece.defect(room),
                 (_, Kind::Interpolate) => piece.interpolate(room),
                 (_, Kind::Distribute) => piece.distribute(room),
@@ -123,6 +127,7 @@ fn perform<T: Real>(
                 (_, Kind::Diagonal) => piece.diagonal(),
                 (_, Kind::Ground) => piece.ground(),
                 (_, Kind::Prune) => piece.prune(),
+                (_, Kind::Noise) => piece.noise(room),
             }
             for which in 0..piece.task.sums as usize {
                 sums[which].add(&room.terms[which][..piece.length]);

@@ -3,9 +3,6 @@
 
 constexpr float LEAST_BOND = 1.0f / (1LL << 44), SLACK = 2, LEAST_ANCHOR = 1.0f / 64;
 
-DEVICE float lesser(float a, float b) { return a < b ? a : b; }
-DEVICE float greater(float a, float b) { return a > b ? a : b; }
-
 DEVICE int axes_of(Node offset) { return (offset.at[0] & 1) | (offset.at[1] & 1) << 1 | (offset.at[2] & 1) << 2; }
 
 // Visits the nodes that are between along the task's axes and no others, each with its first parent.
@@ -34,13 +31,13 @@ template <class Visit> DEVICE void each_bonded(const Task& task, int axes, Visit
 DEVICE float widest_way(const Task& task, Node node, int between, Node offset) {
     const Matrix& matrix = task.matrix;
     const float* along = matrix.weights[axes_of(offset) >> 1][number_of(offset) > LINKS];
-    const long long at = matrix.inverse.offset(node), end = matrix.inverse.offset(node + offset);
+    const long long at = matrix.inverse.offset(node);
     float bond = along[at];
     EACH_AXIS(across) UNROLL for (int turn = 0; turn < 2; ++turn) {
         if (between >> across & 1 || task.grid.is_wall(node.at[across], across, turn)) continue;
-        const float* aside = matrix.weights[across][turn];
-        const float past = along[matrix.inverse.offset(node.moved(across, 2 * turn - 1))];
-        bond = greater(bond, lesser(lesser(aside[at], past), aside[end]));
+        const Node aside = node.moved(across, 2 * turn - 1);
+        const float past = along[matrix.inverse.offset(aside)], last = matrix.weights[across][1 - turn][matrix.inverse.offset(aside + offset)];
+        bond = greater(bond, lesser(lesser(matrix.weights[across][turn][at], past), last));
     }
     return bond;
 }
@@ -49,7 +46,7 @@ DEVICE float widest_way(const Task& task, Node node, int between, Node offset) {
 DEVICE float summed_links(const Matrix& matrix, Node node, int between, Node offset) {
     float bond = link_at(matrix, node, offset);
     each_offset(ALL_AXES & ~between, [&](Node across) {
-        if (axes_of(across)) bond += lesser(link_at(matrix, node, offset + across), SLACK * positive(link_at(matrix, node + offset, across)));
+        if (axes_of(across)) bond += lesser(link_at(matrix, node, offset + across), SLACK * positive(link_at(matrix, node + offset, across, 1)));
     });
     return bond;
 }
@@ -133,7 +130,8 @@ DEVICE void defect(const Task& task, Share share) {
             if (task.grid.is_wall(node.at[axis], axis, side)) row += weight;
         }
         const float rhs = task.rhs.address ? cell(task.rhs, node) : row * (float)task.numbers[0];
-        cell(task.out, node) = matrix.inverse.cells()[at] == 0 ? 0 : rhs - product;
+        const float value = matrix.inverse.cells()[at] == 0 ? 0 : rhs - product;
+        cell(task.out, node) = task.with.address ? value * cell(task.with, node) : value;
     });
 }
 

@@ -2,6 +2,9 @@
 
 constexpr int ALL_AXES = 4 | has(1) << 1 | has(0);
 
+DEVICE float lesser(float a, float b) { return a < b ? a : b; }
+DEVICE float greater(float a, float b) { return a > b ? a : b; }
+
 DEVICE int number_of(Node offset) { return 9 * offset.at[0] + 3 * offset.at[1] + offset.at[2] + LINKS; }
 
 // Visits the offsets of at most one node along the bits of `axes`, in the order of their numbers.
@@ -22,10 +25,11 @@ template <class Visit> DEVICE void each_neighbour(Visit visit) {
 
 DEVICE float& cell(const Array& array, Node node) { return array.cells()[array.plain(node)]; }
 
-DEVICE float link_at(const Matrix& matrix, Node node, Node offset) {
+// The `way` 1 is the one back to the node.
+DEVICE float link_at(const Matrix& matrix, Node node, Node offset, int way = 0) {
     const int number = number_of(offset);
     const long long at = matrix.inverse.plain(node);
-    return number < LINKS ? matrix.links[number][at] : matrix.links[2 * LINKS - number][at + matrix.inverse.plain(offset)];
+    return number < LINKS ? matrix.links[way][number][at] : matrix.links[1 - way][2 * LINKS - number][at + matrix.inverse.plain(offset)];
 }
 
 DEVICE float product_of_links(const Task& task, Node node) {
@@ -56,12 +60,19 @@ DEVICE void invert_links(const Task& task, Share share) {
     });
 }
 
+// The index that a link leads to, or -1 if there is none.
+DEVICE int linked(const Grid& grid, int axis, int index) {
+    const int size = grid.size[axis];
+    if (grid.is_periodic[axis] && size > 2) return index < 0 ? size - 1 : index == size ? 0 : index;
+    return index < size ? index : -1;
+}
+
 // Whether a link can lead to `index`, and the task's number for the axis is its colour.
 DEVICE bool has_colour(const Task& task, int axis, int index) {
     const int size = task.grid.size[axis], in_fours = 4 * (size % 3) * task.grid.is_periodic[axis];
-    if (task.grid.is_periodic[axis] && size > 2) index = index < 0 ? size - 1 : index == size ? 0 : index;
+    index = linked(task.grid, axis, index);
     const int colour = index >= in_fours ? (index - in_fours) % 3 : size == 5 ? index : index % 4;
-    return index >= 0 && index < size && colour == (int)task.numbers[axis];
+    return index >= 0 && colour == (int)task.numbers[axis];
 }
 
 DEVICE void colour(const Task& task, Share share) {
@@ -78,7 +89,7 @@ DEVICE void set_links(const Task& task, Share share) {
             while (!has_colour(task, axis, node.at[axis] + offset.at[axis]))
                 if (++offset.at[axis] > 1) return;
         }
-        if (number_of(offset) < LINKS) task.matrix.links[number_of(offset)][task.matrix.inverse.plain(node)] = cell(task.x, node);
+        if (number_of(offset) < LINKS) task.matrix.links[0][number_of(offset)][task.matrix.inverse.plain(node)] = cell(task.x, node);
     });
 }
 
@@ -104,7 +115,8 @@ DEVICE void prune(const Task& task, Share share) {
         const bool is_dead = cell(matrix.inverse, node) == 0;
         if (is_dead) matrix.mass[at] = 0;
         each_neighbour([&](Node offset) {
-            if (number_of(offset) < LINKS && (is_dead || cell(matrix.inverse, node + offset) == 0)) matrix.links[number_of(offset)][at] = 0;
+            if (number_of(offset) < LINKS && (is_dead || cell(matrix.inverse, node + offset) == 0))
+                matrix.links[0][number_of(offset)][at] = matrix.links[1][number_of(offset)][at] = 0;
         });
     });
 }

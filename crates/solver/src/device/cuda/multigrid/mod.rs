@@ -107,7 +107,7 @@ fn is_by_nodes(kind: Kind) -> bool {
             kind,
             Kind::Copy | Kind::Wrap | Kind::Isolate | Kind::Coarsen
         ),
-        Set::Linked => kind != Kind::BondLooseness,
+        Set::Linked => !matches!(kind, Kind::BondLooseness | Kind::Noise),
     }
 }
 

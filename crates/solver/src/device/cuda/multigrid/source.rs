@@ -41,6 +41,9 @@ impl Set {
                 InvertLinks,
                 Colour,
                 Link,
+                LinkBack,
+                Upwind,
+                Influence,
                 Defect,
                 Interpolate,
                 Distribute,
@@ -48,6 +51,7 @@ impl Set {
                 Diagonal,
                 Ground,
                 Prune,
+                Noise,
             ],
         }
     }
@@ -83,6 +87,7 @@ pub fn source(program: &Program, set: Set) -> Option<String> {
             Set::Linked => concat!(
                 include_str!("links.cu"),
                 include_str!("interpolation.cu"),
+                include_str!("skew.cu"),
                 include_str!("linked_kernels.cu"),
             ),
         },

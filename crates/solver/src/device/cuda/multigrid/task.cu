@@ -48,9 +48,9 @@ struct Matrix {
     Array inverse;
     float *mass, *weights[3][2];
     unsigned char* repeats;
-    float* links[LINKS];
+    float* links[2][LINKS];
 
-    DEVICE bool has_links() const { return links[LINKS - 1]; }
+    DEVICE bool has_links() const { return links[0][LINKS - 1]; }
     DEVICE bool is_symmetric() const { return weights[2][1] == weights[2][0] + 1; }
 };
 

@@ -1,0 +1,149 @@
+"""The stage `solve` in grains whose stencil is far from symmetric: in flows and at mirrors."""
+
+import numpy as np
+import pytest
+
+from solver.engine.media import blocks, conduction, free_nodes, obstructed
+from solver.engine.runs import assert_same_bytes, assert_same_solve
+from solver.engine.systems import seeds, system
+
+# With a Péclet number over the grid. The eddy is in flux form, with velocities on the faces.
+FLOWS = {
+    "upwind": "- {0} * dxb(p)",
+    "back": "+ {0} * dyf(p)",
+    "central": "- {0} * dx(p)",
+    "slowing": "- {0} * dxb((1 - 0.8 * x) * p)",
+    "eddy": "- {0} * (dxb(max(dyb(s), 0) * p + min(dyb(s), 0) * p[1, 0])"
+    " - dyb(min(dxb(s), 0) * p + max(dxb(s), 0) * p[0, 1]))",
+}
+
+
+def with_term(problem, term):
+    problem["update"]["solve"] = problem["update"]["solve"].replace("=", f"{term} =")
+    return problem
+
+
+def in_flow(kind, size, peclet=30):
+    problem = blocks(size, 2, 0.4, "harmonic")
+    if kind == "eddy":
+        stream = "sin(2 * pi * (i + 1) / nx) * sin(2 * pi * (j + 1) / ny) / 6"
+        problem["fields"]["s"] = {"init": stream, "boundary": "periodic"}
+    return with_term(problem, FLOWS[kind].format(peclet))
+
+
+def at_mirrors(size, width=2, share=0.4, walls=None):
+    """Each side of a mirror has its own face."""
+    problem, walls = blocks(size, width, share, "one-sided"), walls or {}
+    problem["fields"]["p"]["boundary"] = {"all": "reflect", "xmin": 0} | walls
+    problem["fields"]["r"]["boundary"] = {"all": "reflect"} | walls
+    problem["update"]["tolerance"] = 1e-7
+    return problem
+
+
+def iterations(run):
+    return run.record["solves"][0]["iterations"]
+
+
+@pytest.mark.parametrize("size", [[201, 211], [41, 43, 39]], ids=str)
+@pytest.mark.parametrize("kind", ["upwind", "back", "central"])
+def test_grains_take_twenty_in_a_flow(cpu, kind, size):
+    assert iterations(cpu.solve(in_flow(kind, size))) <= 20
+
+
+@pytest.mark.parametrize("peclet", [300, 30_000])
+@pytest.mark.parametrize("kind", ["upwind", "slowing", "eddy"])
+def test_grains_take_twenty_in_a_fast_flow(cpu, kind, peclet):
+    assert iterations(cpu.solve(in_flow(kind, [201, 211], peclet))) <= 20
+
+
+@pytest.mark.parametrize(
+    ("size", "width", "share"),
+    [
+        ([201, 211], 2, 0.4),
+        ([200, 213], 4, 0.4),
+        ([601, 61], 1, 0.25),
+        ([601, 41], 1, 0.4),
+        ([41, 43, 39], 2, 0.4),
+    ],
+    ids=str,
+)
+def test_grains_take_twenty_at_mirrors(cpu, size, width, share):
+    assert iterations(cpu.solve(at_mirrors(size, width, share))) <= 20
+
+
+def around_a_body(size):
+    problem = obstructed(blocks(size, 2, 0.4, "harmonic"), free_nodes("body", size))
+    return with_term(problem, f"- 100 * free * free{[-1, 0, 0][: len(size)]} * dxb(p)")
+
+
+def test_grains_take_twenty_in_a_flow_around_an_obstacle(cpu):
+    assert iterations(cpu.solve(around_a_body([201, 211]))) <= 20
+
+
+def test_steps_that_are_not_stable_leave_a_flow_to_pairs(cpu):
+    """Central differences with a Péclet number of 6 in a cell. Links would overflow."""
+    problem = with_term(conduction("0", [60, 61]), FLOWS["central"].format(360))
+    assert cpu.solve(problem).record["solves"][0]["residual"] <= 1e-8
+
+
+@pytest.mark.parametrize("seed", seeds(4, 12))
+def test_a_flow_through_grains_agrees_with_a_direct_solve(cpu, seed):
+    case = system(
+        seed, [[70, 83], [17, 19, 16]][seed % 4 // 3], "upwind", has_grains=True, speed=200
+    )
+    run = cpu.solve(case.problem)
+    assert iterations(run) <= 25
+    np.testing.assert_allclose(run.arrays["p"], case.direct(), rtol=0, atol=1e-5)
+
+
+def skewed(kind, size):
+    return {
+        "mirror": lambda: at_mirrors(size),
+        "periodic": lambda: at_mirrors(size, 1, walls={"y": "periodic"}),
+        "back": lambda: in_flow("back", size, 100),
+        "body": lambda: around_a_body(size),
+    }[kind]()
+
+
+@pytest.mark.parametrize(
+    ("kind", "size"),
+    [
+        ("periodic", [14, 21]),
+        *(pytest.param(kind, [25, 31], marks=pytest.mark.slow) for kind in ("mirror", "body")),
+        *(
+            pytest.param(kind, size, marks=pytest.mark.gpu)
+            for kind in ("mirror", "periodic", "back", "body")
+            for size in ([201, 331], [41, 43, 71])
+        ),
+    ],
+    ids=str,
+)
+def test_a_gpu_changes_no_bit(cpu, gpu, kind, size):
+    problem = skewed(kind, size)
+    assert_same_solve(gpu.solve(problem), cpu.solve(problem))
+
+
+@pytest.mark.parametrize(
+    ("kind", "size", "split"),
+    [
+        ("mirror", [25, 31], "2x2"),
+        ("periodic", [101, 90], "1x3"),
+        ("body", [150, 171], "2x2"),
+        # These share coarse levels.
+        pytest.param("periodic", [523, 517], "2x2", marks=pytest.mark.slow),
+        pytest.param("back", [67, 66, 69], "1x1x2", marks=pytest.mark.slow),
+    ],
+    ids=str,
+)
+def test_ranks_change_no_bit(cpu, kind, size, split):
+    problem, ranks = skewed(kind, size), np.prod([int(n) for n in split.split("x")])
+    assert_same_solve(cpu.solve(problem, "--split", split, ranks=ranks), cpu.solve(problem))
+
+
+def test_a_run_resumes_with_the_same_bytes_after_links_were_made(cpu):
+    problem = in_flow("upwind", [90, 93], 100)
+    problem["update"]["solve"] += " * (1 + step)"
+    expected = cpu.solve(problem | {"steps": 3})
+    assert expected.record["solves"][0]["most_iterations"] in range(8, 21)
+    cpu.start(problem, "--checkpoint-every", 1)
+    assert_same_bytes(cpu.solve(problem | {"steps": 3}, "--resume", ranks=2), expected)
