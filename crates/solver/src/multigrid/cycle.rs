@@ -17,6 +17,9 @@ use super::machine::Machine;
 use super::routes::Wanted;
 use crate::device::multigrid::{Array, Kind, Task};
 
+/// For a skewed matrix a share can lie well above 1, so its guess is only this times its result.
+const SKEWED_GUESS: f64 = 1.4;
+
 /// The tasks on the way down, and those on the way up, each with its factor.
 fn steps(factors: &[f64], level: &Level, next: Option<&Level>) -> Vec<(Kind, f64)> {
     let kind = level.step();
@@ -64,10 +67,14 @@ impl Hierarchy {
         if !self.smoothing[number].is_repeated {
             return Ok(());
         }
+        let factor = match self.nature.is_skewed {
+            true => SKEWED_GUESS,
+            false => 2.0,
+        };
         level.each(machine, Kind::Combine, |part, task| {
             let x = part.array(result);
             Task {
-                numbers: [2.0, 0.0, 0.0],
+                numbers: [factor, 0.0, 0.0],
                 x,
                 rhs: x,
                 other: x,

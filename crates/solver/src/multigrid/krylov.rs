@@ -20,6 +20,8 @@ const GROWTH: f64 = 1e8;
 /// A cycle with links costs many residuals, and magnifies what roundings add to the mean of a region
 /// that is closed off. So its round ends as soon as this share of the first residual is left.
 const LINKED_DROP: f64 = 1e-2;
+/// Skewed links that have not ended a solve by this iteration do not suit it, and pairs may.
+const SKEWED_PATIENCE: u64 = 70;
 
 pub const RESIDUAL: Name = CYCLE[0];
 const RESULT: Name = CYCLE[1];
@@ -179,6 +181,10 @@ impl System<'_, '_> {
         self.iterations < self.solve.at_most
     }
 
+    pub fn are_links_overdue(&self) -> bool {
+        self.hierarchy.has_skewed_links() && self.iterations >= SKEWED_PATIENCE
+    }
+
     /// Takes the residual's norm after an iteration, and says whether the round is to end for better levels.
     fn is_outpaced(&mut self, norm: f64, goal: f64) -> Result<bool> {
         let is_slow = |pace: &mut Pace| {
@@ -188,7 +194,7 @@ impl System<'_, '_> {
         if self.pace.take_if(is_slow).is_some() {
             self.must_escalate = self.hierarchy.may_escalate(self.machine)?;
         }
-        Ok(self.must_escalate)
+        Ok(self.must_escalate || self.are_links_overdue())
     }
 
     /// A round of conjugate gradients from a residual with this `norm`. Gives the norm that it takes

@@ -223,7 +223,7 @@ impl System<'_, '_> {
             // BiCGSTAB may spend a round on the residual that held nodes cause as they take their values.
             let has_failed = match self.is_symmetric() {
                 true => strikes > 0 || conjugate.is_none(),
-                false => strikes > 1,
+                false => strikes > 1 || self.are_links_overdue(),
             };
             if must_escalate {
                 self.hierarchy.escalate(self.machine)?;

@@ -14,8 +14,8 @@ use crate::device::multigrid::{Kind, Task};
 
 /// What `lowest` may be raised to. The last ellipse holds all eigenvalues of an upwind stencil.
 const LOWEST: [f64; 6] = [0.002, 0.008, 0.03, 0.125, 0.5, 1.0];
-/// Steps are stable if, taken twice, they raise noise at no node. If none are, the safest will still do
-/// up to this growth.
+/// Steps are stable if they raise noise at no node. If none are, the safest will still do up to this
+/// growth, as with central differences of a fast flow.
 const MOST_GROWTH: f64 = 100.0;
 
 /// Raises the `lowest` of a level's smoothing until its steps are stable, and says whether they will do.
@@ -42,7 +42,7 @@ fn is_stable(machine: &mut Machine, level: &Level, factors: &[f64], growth: f64)
     let [rhs, mut x, mut out] = CYCLE;
     set_noise(machine, level, rhs, 0.0, None)?;
     set_noise(machine, level, x, 1.0, None)?;
-    for &factor in factors.iter().chain(factors) {
+    for &factor in factors {
         level.exchange(machine, x, level.reach())?;
         level.each(machine, level.step(), |part, task| Task {
             numbers: [factor, 0.0, 0.0],
