@@ -246,8 +246,8 @@ def test_an_electrode_takes_twenty_in_flat_cells(cpu):
     assert cpu.solve(problem).record["solves"][0]["iterations"] <= 20
 
 
-def test_an_electrode_among_many_small_obstacles_is_left_to_pairs(cpu):
-    """With links, BiCGSTAB does not converge here."""
+def test_an_electrode_among_many_small_obstacles_starts_with_pairs(cpu):
+    """With links from the start, BiCGSTAB does not converge here."""
     size = [80, 91]
     problem = obstructed(conduction("0", size), np.random.default_rng(1).random(size) > 0.2)
     problem["fields"]["r"]["init"] = "if((x - 0.4)^2 + (y - 0.5)^2 < 0.06, 1e-4, 1)"

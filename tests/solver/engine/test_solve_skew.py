@@ -80,10 +80,23 @@ def test_grains_take_twenty_in_a_flow_around_an_obstacle(cpu):
     assert iterations(cpu.solve(around_a_body([201, 211]))) <= 20
 
 
-def test_steps_that_are_not_stable_leave_a_flow_to_pairs(cpu):
-    """Central differences with a Péclet number of 6 in a cell. Links would overflow."""
-    problem = with_term(conduction("0", [60, 61]), FLOWS["central"].format(360))
-    assert cpu.solve(problem).record["solves"][0]["residual"] <= 1e-8
+def test_layers_along_a_short_fast_flow_take_twenty(cpu):
+    """Steps that are not stable raise an error, but the flow soon carries that out of the grid."""
+    problem = conduction("0", [44, 399], "one-sided")
+    is_metal = np.random.default_rng(1).random(399) < 0.4
+    problem["fields"]["r"]["init"] = np.where(is_metal, 1e-3, np.ones([44, 1]))
+    assert iterations(cpu.solve(with_term(problem, FLOWS["upwind"].format(1750)))) <= 20
+
+
+@pytest.mark.parametrize(
+    ("metal", "peclet", "least", "most"),
+    [("random(2) < 0.4", 25, 8, 30), ("0", 16, 71, 120)],
+    ids=["no steps are stable", "links do not converge"],
+)
+def test_central_differences_of_a_fast_flow_go_back_to_pairs(cpu, metal, peclet, least, most):
+    term = FLOWS["central"].format(15 * peclet) + " - 1000 * p"
+    problem = with_term(conduction(metal, [15, 40], "arithmetic"), term)
+    assert least <= iterations(cpu.solve(problem)) <= most
 
 
 @pytest.mark.parametrize("seed", seeds(4, 12))
