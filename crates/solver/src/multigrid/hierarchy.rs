@@ -15,6 +15,7 @@ use super::routes::Wanted;
 use super::smoother::{self, Smoothing};
 use super::stability;
 use super::survey::{self, Nature, Remedy, Survey};
+use super::terms;
 use crate::device::multigrid::{Kind, Task};
 
 /// Along an axis, since tasks count in 32 bits.
@@ -92,7 +93,7 @@ impl Hierarchy {
             true => Start::Loose,
             false => Start::Nowhere,
         };
-        self.coarsen(machine, start)?;
+        self.coarsen(machine, solve, start)?;
         machine.flush().map(Ok)
     }
 
@@ -107,13 +108,23 @@ impl Hierarchy {
     /// Goes back to pairs if the links are pruned or skewed, and says whether they were. Pruning tells a
     /// closed region by a threshold, and can miss one, while pairs give it exact zeros. Skewed links
     /// need not be definite.
-    pub fn retreat(&mut self, machine: &mut Machine) -> Result<bool> {
+    pub fn retreat(&mut self, machine: &mut Machine, solve: &Solve) -> Result<bool> {
         if !self.has_links() || (self.remedy != Remedy::PrunedLinks && !self.nature.is_skewed) {
             return Ok(false);
         }
-        (self.remedy, self.is_altered) = (Remedy::None, true);
-        self.coarsen(machine, Start::Nowhere)?;
+        self.join_pairs(machine, solve)?;
+        self.is_altered = true;
         Ok(true)
+    }
+
+    /// On all levels, and with no remedy left.
+    fn join_pairs(&mut self, machine: &mut Machine, solve: &Solve) -> Result<()> {
+        if self.levels[0].form.has_links {
+            let survey = Survey::of(machine, &mut self.levels[0], solve, self.nature.scaling)?;
+            self.nature = survey.ok().expect("the terms are as before").nature;
+        }
+        self.remedy = Remedy::None;
+        self.coarsen(machine, solve, Start::Nowhere)
     }
 
     /// Whether the level after the finest has links, and so all others too.
@@ -122,11 +133,14 @@ impl Hierarchy {
     }
 
     /// Whether [`Self::escalate`] is likely to help a slow solve. Collective.
-    pub fn may_escalate(&self, machine: &mut Machine) -> Result<bool> {
+    pub fn may_escalate(&self, machine: &mut Machine, solve: &Solve) -> Result<bool> {
         // A flow that slows down leaves masses below 0 too.
         let is_wave = self.nature.has_negative_mass && !self.nature.is_skewed;
         if self.levels.len() == 1 || self.remedy == Remedy::None || is_wave {
             return Ok(false);
+        }
+        if !solve.operator.is_star {
+            return Ok(true);
         }
         if self.is_all_linked() {
             // Pruning may have emptied pores that only a weak mass holds, and then pairs do better.
@@ -141,24 +155,28 @@ impl Hierarchy {
     ///
     /// Levels that do so already are smoothed more, which reaches further along narrow ways. For a skewed
     /// matrix, it overwrites the residual.
-    pub fn escalate(&mut self, machine: &mut Machine) -> Result<()> {
+    pub fn escalate(&mut self, machine: &mut Machine, solve: &Solve) -> Result<()> {
         self.is_altered = true;
-        if !self.is_all_linked() {
-            return self.coarsen(machine, Start::Finest);
+        if !self.is_all_linked() || !solve.operator.is_star {
+            return self.coarsen(machine, solve, Start::Finest);
         }
-        self.plan_smoothing(machine, true)
+        self.plan_smoothing(machine, solve, true)
     }
 
     /// See [`smoother::plan`]. It goes back to pairs if a level has no steps that will do.
-    fn plan_smoothing(&mut self, machine: &mut Machine, is_thorough: bool) -> Result<()> {
+    fn plan_smoothing(
+        &mut self,
+        machine: &mut Machine,
+        solve: &Solve,
+        is_thorough: bool,
+    ) -> Result<()> {
         self.smoothing = smoother::plan(&self.levels, &self.looseness, &self.nature, is_thorough);
         if !self.has_skewed_links() {
             return Ok(());
         }
         for number in (0..self.levels.len()).filter(|&number| self.gathers[number].is_none()) {
             if !stability::fit(machine, &self.levels[number], &mut self.smoothing[number])? {
-                self.remedy = Remedy::None;
-                return self.coarsen(machine, Start::Nowhere);
+                return self.join_pairs(machine, solve);
             }
         }
         Ok(())
@@ -196,7 +214,7 @@ impl Hierarchy {
     }
 
     /// Joins pairs of nodes until the remedy starts, and plans the smoothing.
-    fn coarsen(&mut self, machine: &mut Machine, start: Start) -> Result<()> {
+    fn coarsen(&mut self, machine: &mut Machine, solve: &Solve, start: Start) -> Result<()> {
         self.looseness.clear();
         let (form, mut is_loose) = (self.levels[0].form, start == Start::Finest);
         if !is_loose {
@@ -218,16 +236,20 @@ impl Hierarchy {
             }
         }
         if is_loose {
-            self.link(machine, self.levels[number].shape.depth.max(1))?;
+            // Layers couple far more strongly along them than across, which the strengths do not show.
+            let has_grains = !survey::rough_axes(machine, &self.levels[0])?.contains(&false);
+            if start == Start::Finest && !solve.operator.is_star {
+                terms::load_links(machine, &mut self.levels[0], solve, self.nature.scale)?;
+                self.nature.is_skewed = !self.levels[0].form.is_symmetric;
+            }
+            self.link(machine, self.levels[number].shape.depth.max(1), has_grains)?;
         }
         (self.looseness).resize(self.levels.len(), Looseness::default());
-        self.plan_smoothing(machine, false)
+        self.plan_smoothing(machine, solve, false)
     }
 
     /// Gives links to the levels from a `depth` on.
-    fn link(&mut self, machine: &mut Machine, depth: usize) -> Result<()> {
-        // Layers couple far more strongly along them than across, which the strengths do not show.
-        let has_grains = !survey::rough_axes(machine, &self.levels[0])?.contains(&false);
+    fn link(&mut self, machine: &mut Machine, depth: usize, has_grains: bool) -> Result<()> {
         self.plan(machine, has_grains.then_some(depth - 1))?;
         let first = (self.levels).partition_point(|level| level.shape.depth < depth);
         self.looseness.truncate(first - 1);

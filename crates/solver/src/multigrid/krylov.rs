@@ -192,7 +192,7 @@ impl System<'_, '_> {
             pace.is_slow()
         };
         if self.pace.take_if(is_slow).is_some() {
-            self.must_escalate = self.hierarchy.may_escalate(self.machine)?;
+            self.must_escalate = self.hierarchy.may_escalate(self.machine, self.solve)?;
         }
         Ok(self.must_escalate || self.are_links_overdue())
     }

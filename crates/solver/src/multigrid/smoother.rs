@@ -105,6 +105,7 @@ pub fn plan(
         // A level that is only gathered runs no cycle of its own.
         let is_repeated = level.shape.grid.coarsened() != 0
             && level.form.has_links
+            && number > 0
             && (is_tangled(number) || is_tangled(next(number)))
             && (is_long || nodes >= LEAST_NODES)
             && (last == finest || nodes <= SHRINKAGE * last);

@@ -90,7 +90,10 @@ fn attempt(
     assembled: Result<(), Fault>,
     iterations: u64,
 ) -> Result<Result<Solved, Failure>> {
-    let pace = Pace::new(solve.tolerance, hierarchy.nature.tries_pairs);
+    let pace = Pace::new(
+        solve.tolerance,
+        hierarchy.nature.tries_pairs || !solve.operator.is_star,
+    );
     let mut system = System {
         unknown: machine.field(solve.field)?,
         residual: machine.field(solve.residual)?,
@@ -104,8 +107,7 @@ fn attempt(
         has_changed: false,
         has_residual: false,
         iterations,
-        // No levels stand for diagonal neighbours.
-        pace: solve.operator.is_star.then_some(pace),
+        pace: Some(pace),
         must_escalate: false,
     };
     let mut history = vec![];
@@ -225,14 +227,20 @@ impl System<'_, '_> {
                 true => strikes > 0 || conjugate.is_none(),
                 false => strikes > 1 || self.are_links_overdue(),
             };
+            let mut is_remade = must_escalate;
             if must_escalate {
-                self.hierarchy.escalate(self.machine)?;
-                if self.hierarchy.nature.is_skewed {
-                    self.true_residual(RESIDUAL)?;
-                }
-            } else if has_failed && self.hierarchy.retreat(self.machine)? {
+                self.hierarchy.escalate(self.machine, self.solve)?;
+            } else if has_failed && self.hierarchy.retreat(self.machine, self.solve)? {
                 conjugate = self.is_symmetric().then_some(Conjugate::START);
-                (best, strikes) = (distance, 0);
+                (is_remade, best, strikes) = (true, distance, 0);
+            }
+            if is_remade && !self.solve.operator.is_star {
+                // The finest matrix is another, and so are the diagonals by which the target divides.
+                self.machine.give(Term::RightSide)?;
+                return self.solve(precision, history);
+            }
+            if must_escalate && self.hierarchy.nature.is_skewed {
+                self.true_residual(RESIDUAL)?;
             }
             let (mut norm, mut goal) = target.aim(norms);
             if self.is_scaled() {

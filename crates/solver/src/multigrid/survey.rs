@@ -103,7 +103,7 @@ impl Survey {
         }
     }
 
-    fn of(
+    pub fn of(
         machine: &mut Machine,
         finest: &mut Level,
         solve: &Solve,

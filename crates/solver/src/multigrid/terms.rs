@@ -2,12 +2,13 @@
 
 use anyhow::Result;
 use gridloom_stencil::ir::{Solve, Term};
-use gridloom_stencil::region::Region;
+use gridloom_stencil::region::{Node, Region};
 
 use super::failure::Fault;
-use super::level::{EDGE, Form, Level, Name};
+use super::level::{CYCLE, EDGE, Form, Level, Name, Part};
 use super::machine::Machine;
 use super::routes::Wanted;
+use crate::device::multigrid::links::{self, LINKS};
 use crate::device::multigrid::{Kind, SUMS, Sum, Task};
 
 /// About the size of the largest rows in a matrix. That leaves most of f32's range to smaller ones.
@@ -27,8 +28,26 @@ pub fn load(
         finest,
         solve,
         scale: 1.0,
+        is_sampled: solve.operator.is_uniform[0],
     };
     terms.load_all(machine)
+}
+
+/// Gives the `finest` level the links of a stencil with diagonals, times the `scale` that [`load`] gave.
+/// It overwrites the result of the cycle.
+pub fn load_links(
+    machine: &mut Machine,
+    finest: &mut Level,
+    solve: &Solve,
+    scale: f64,
+) -> Result<()> {
+    let mut terms = Terms {
+        finest,
+        solve,
+        scale,
+        is_sampled: false,
+    };
+    terms.load_links(machine)
 }
 
 /// Takes the terms from the stencil, one at a time.
@@ -36,13 +55,15 @@ struct Terms<'a> {
     finest: &'a mut Level,
     solve: &'a Solve,
     scale: f64,
+    /// Whether all planes but those at the ends of a block share their cells.
+    is_sampled: bool,
 }
 
 impl Terms<'_> {
     /// The parts of a block that hold all its different planes.
     fn sampled(&self, own: Region) -> Vec<Region> {
         let (lo, hi) = (own.lo[0], own.hi[0]);
-        match self.solve.operator.is_uniform[0] && hi - lo > 2 * EDGE + 1 {
+        match self.is_sampled && hi - lo > 2 * EDGE + 1 {
             true => vec![own.along(0, lo, lo + EDGE + 1), own.along(0, hi - EDGE, hi)],
             false => vec![own],
         }
@@ -56,21 +77,35 @@ impl Terms<'_> {
     /// Runs a task on the term that was evaluated last, and gives its sums. Since those are of a sample,
     /// all that counts of one is its magnitude, and whether it is 0.
     fn take(&self, machine: &mut Machine, kind: Kind, name: Option<Name>) -> Result<[Sum; SUMS]> {
+        self.take_with(machine, kind, |part, task| match name {
+            Some(Name::Weight(axis, side)) => Task {
+                axis: axis as i32,
+                out: task.matrix.weight(axis, side),
+                ..task
+            },
+            Some(name) => Task {
+                out: part.array(name),
+                ..task
+            },
+            None => Task { sums: 2, ..task },
+        })
+    }
+
+    fn take_with(
+        &self,
+        machine: &mut Machine,
+        kind: Kind,
+        fill: impl Fn(&Part, Task) -> Task,
+    ) -> Result<[Sum; SUMS]> {
         let field = machine.field(self.solve.residual)?;
         for part in &self.finest.parts {
-            let mut task = Task {
-                sums: 1 + i64::from(name.is_none()),
+            let task = Task {
+                sums: 1,
                 field: field[part.slot],
                 numbers: [self.scale, LEAST_ROW, 0.0],
                 ..self.finest.task(part, kind)
             };
-            match name {
-                Some(Name::Weight(axis, side)) => {
-                    (task.axis, task.out) = (axis as i32, task.matrix.weight(axis, side));
-                }
-                Some(name) => task.out = part.array(name),
-                None => {}
-            }
+            let task = fill(part, task);
             (self.sampled(part.own).into_iter())
                 .try_for_each(|region| machine.run(part.slot, task.on(region)))?;
         }
@@ -119,5 +154,40 @@ impl Terms<'_> {
             }
         }
         Ok(Ok(self.scale))
+    }
+
+    fn load_links(&mut self, machine: &mut Machine) -> Result<()> {
+        let term = |offset: Node, sign: i64| Term::Link(offset.map(|step| (sign * step) as i32));
+        let before = links::offsets(links::set_of(machine.axes.iter().copied()))
+            .take_while(|&offset| links::number(offset) < LINKS);
+        self.finest.set_form(machine, Form::linked(true))?;
+        self.evaluate(machine, Term::Link([0; 3]))?;
+        self.take(machine, Kind::Term, Some(Name::Mass))?;
+        let mut is_symmetric = true;
+        for offset in before.clone() {
+            let name = Name::Link(0, links::number(offset));
+            self.evaluate(machine, term(offset, 1))?;
+            self.take(machine, Kind::Term, Some(name))?;
+            self.finest.exchange(machine, name, Wanted::Halo)?;
+            self.evaluate(machine, term(offset, -1))?;
+            let [differing, ..] = self.take_with(machine, Kind::Mirror, |part, task| Task {
+                axis: offset.iter().take_while(|&&step| step == 0).count() as i32,
+                out: part.array(name).moved(offset.map(|step| -step)),
+                ..task
+            })?;
+            is_symmetric &= differing.value() == 0.0;
+        }
+        self.finest.set_form(machine, Form::linked(is_symmetric))?;
+        for offset in before.filter(|_| !is_symmetric) {
+            self.evaluate(machine, term(offset, -1))?;
+            self.take(machine, Kind::Term, Some(CYCLE[1]))?;
+            self.finest.exchange(machine, CYCLE[1], Wanted::Halo)?;
+            self.finest.each(machine, Kind::Copy, |part, task| Task {
+                x: part.array(CYCLE[1]).moved(offset),
+                out: part.array(Name::Link(1, links::number(offset))),
+                ..task
+            })?;
+        }
+        self.finest.invert(machine)
     }
 }

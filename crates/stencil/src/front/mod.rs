@@ -14,6 +14,7 @@ mod hints;
 mod integrators;
 mod lexer;
 mod linear;
+mod links;
 mod parser;
 mod random;
 mod reductions;

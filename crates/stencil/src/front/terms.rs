@@ -1,7 +1,7 @@
 //! The terms of the rows of a `solve`, from the coefficients of its left side and from its boundaries.
 
 use super::factors::{self, Factors};
-use super::linear::{Coefficients, coefficients};
+use super::linear::{Coefficients, coefficients, is_star};
 use super::solve::Equation;
 use super::{Compiler, Faces};
 use crate::ir::graph::{Graph, Limit};
@@ -164,6 +164,9 @@ impl Compiler {
             }
             terms.extend((0..2).map(|side| (Term::Weight { axis, side }, weights[side])));
         }
+        if !is_star(&equation.coefficients) {
+            terms.extend(self.links(equation, faces, scaled.row, mass)?);
+        }
         let graph = &mut self.graph;
         let (is_unfit, nan) = (
             graph.select(scaled.is_written, zero, is_unfit),
@@ -174,7 +177,7 @@ impl Compiler {
     }
 
     /// What a wall multiplies the read at `offset` by.
-    fn wall_factor(&mut self, field: FieldId, offset: Offset) -> Result<ValueId, Limit> {
+    pub(super) fn wall_factor(&mut self, field: FieldId, offset: Offset) -> Result<ValueId, Limit> {
         let read = self.graph.intern(Op::Read(field, offset));
         let read = self.walls.apply(&mut self.graph, read)?;
         let found = coefficients(&mut self.graph, &self.reductions, read, field);

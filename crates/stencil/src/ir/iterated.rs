@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{FieldId, Formula, Global};
+use super::{FieldId, Formula, Global, Offset};
 
 /// A linear system, as two stages that write the auxiliary field `residual`. The first gives any one
 /// [`Term`], and the second the right side less the left.
@@ -27,7 +27,7 @@ pub struct Solve {
 pub struct Operator {
     /// Solves with the same number have the same terms.
     pub number: usize,
-    /// Whether it reads no diagonal neighbour, so that its terms are the whole of it.
+    /// Whether it reads no diagonal neighbour, so that its mass and weights are the whole of it.
     pub is_star: bool,
     /// Whether its terms are the same in every plane, and in every row, except at the faces.
     pub is_uniform: [bool; 2],
@@ -67,6 +67,9 @@ pub enum Term {
         axis: usize,
         side: usize,
     },
+    /// Only with diagonals: the weight of one neighbour, or at the offset 0 the mass. The walls are
+    /// folded in, so a neighbour past one has none.
+    Link(Offset),
 }
 
 impl Term {
@@ -79,6 +82,7 @@ impl Term {
             Self::Size => 1.0,
             Self::Mass => 2.0,
             Self::Weight { axis, side } => (3 + 2 * axis + side) as f64,
+            Self::Link([plane, row, column]) => f64::from(24 + 9 * plane + 3 * row + column),
         }
     }
 }

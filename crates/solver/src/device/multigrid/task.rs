@@ -54,6 +54,11 @@ impl Array {
         })
     }
 
+    /// The array of each node's neighbour at an `offset`. It must skip nothing.
+    pub fn moved(self, offset: Node) -> Self {
+        self.at(self.address.wrapping_add_signed(4 * self.offset(offset)))
+    }
+
     #[inline(always)]
     pub fn at(self, address: u64) -> Self {
         Self { address, ..self }
