@@ -61,6 +61,7 @@ class Case:
     shift: float = 0
     source: str = "free * (1 + random(1))"
     speed: float = 0
+    cross: float = 0
 
 
 def random_case(seed: int) -> Case:
@@ -98,6 +99,19 @@ def skewed_case(seed: int) -> Case:
     return dataclasses.replace(case, boundary=case.boundary | {"x": 0}, speed=peclet / length)
 
 
+def tensor_case(seed: int) -> Case:
+    """That case with no obstacle, and a conductivity whose axes are tilted from the grid's."""
+    case, cross = random_case(seed), np.random.default_rng([seed, 2]).uniform(-0.6, 0.6)
+    assert isinstance(case.boundary, dict)
+    boundary = case.boundary | {"x": 0}
+    return dataclasses.replace(
+        case, mean=MEANS[1], has_obstacle=False, boundary=boundary, cross=cross
+    )
+
+
+KINDS = {"plain": random_case, "skewed": skewed_case, "tensor": tensor_case}
+
+
 def iterations(gridloom: str, case: Case) -> int:
     metal = case.metal
     face = f"free * free{{0}} * {case.mean}" if case.has_obstacle else case.mean
@@ -105,6 +119,8 @@ def iterations(gridloom: str, case: Case) -> int:
     left = " + ".join(f"d{axis}b({face.format(step)} * d{axis}f(p))" for axis, step in steps)
     if case.speed:
         left += f" - {case.speed} * free * free{[-1, 0, 0][: metal.ndim]} * dxb(p)"
+    if case.cross:
+        left += f" + {case.cross} * (dx(k * dy(p)) + dy(k * dx(p)))"
     arrays = {"k": np.where(metal, 1000.0, 1.0), "free": np.ones(metal.shape)}
     if case.has_obstacle:
         arrays["free"][ball(list(metal.shape), 0.2)] = 0
@@ -132,11 +148,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("gridloom", nargs="?", default="gridloom")
     parser.add_argument("--random", type=int, metavar="N", help="count N random cases instead")
-    parser.add_argument("--skewed", action="store_true", help="make those not symmetric")
+    parser.add_argument("--kind", choices=KINDS, default="plain", help="that of those cases")
     arguments = parser.parse_args()
     gridloom = arguments.gridloom
     if arguments.random:
-        case = skewed_case if arguments.skewed else random_case
+        case = KINDS[arguments.kind]
         found = np.array([iterations(gridloom, case(n)) for n in range(arguments.random)])
         print(f"{found.min()} to {found.max()}, at the seed {found.argmax()}")
         print(f"The median is {np.median(found):.0f}, and {(found > 20).sum()} take over 20")

@@ -50,6 +50,11 @@ def conduction(metal, size, mean="harmonic"):
     }
 
 
+def with_term(problem, term):
+    problem["update"]["solve"] = problem["update"]["solve"].replace("=", f"{term} =")
+    return problem
+
+
 def blocks(size, width, share, mean):
     """Blocks of metal at random, many of which touch only at corners."""
     is_metal = np.random.default_rng(1).random([-(-n // width) for n in size]) < share

@@ -118,6 +118,11 @@ def the_error(process):
     return process.stderr[process.stderr.index("error:") :]
 
 
+def iterations(run):
+    """Those of its first solve."""
+    return run.record["solves"][0]["iterations"]
+
+
 def assert_same_solve(found, expected):
     assert_same_bytes(found, expected)
     assert found.record["solves"] == expected.record["solves"]

@@ -142,7 +142,7 @@ def system(seed, size=None, kind=None, precision="f64", has_grains=False, factor
         for offset in (unit[axis], -unit[axis]):
             left += times(np.minimum(k, window(around, offset)) / h**2, p(offset) - own)
         terms.append(f"d{NAMES[axis]}b(min(k, k{unit[axis].tolist()}) * d{NAMES[axis]}f(p))")
-    text = "laplace(p)" if kind in ("plain", "box") else " + ".join(terms)
+    text = "laplace(p)" if kind in ("plain", "box") and not has_grains else " + ".join(terms)
 
     if kind == "shift":
         dt = 10 ** random.uniform(-5, 0)
@@ -150,8 +150,10 @@ def system(seed, size=None, kind=None, precision="f64", has_grains=False, factor
     elif kind == "box":
         weight = 0.2 / max(spacing) ** 2
         for offset in (unit[0] + unit[-1], -unit[0] - unit[-1]):
-            text += f" + {weight!r} * (p{offset.tolist()} - p)"
-            left += weight * (p(offset) - own)
+            at = offset.tolist()
+            text += f" + {weight!r}{f' * min(k, k{at})' * has_grains} * (p{at} - p)"
+            shared = np.minimum(k, window(around, offset)) if has_grains else np.ones(size)
+            left += times(weight * shared, p(offset) - own)
     elif kind == "upwind":
         # The mass keeps a flow towards a mirror from trapping all that there is.
         text += f" - {speed} * dxb(p) - 5 * p"

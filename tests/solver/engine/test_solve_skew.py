@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from solver.engine.media import blocks, conduction, free_nodes, obstructed
-from solver.engine.runs import assert_same_bytes, assert_same_solve
+from solver.engine.media import blocks, conduction, free_nodes, obstructed, with_term
+from solver.engine.runs import assert_same_bytes, assert_same_solve, iterations
 from solver.engine.systems import seeds, system
 
 # With a Péclet number over the grid. The eddy is in flux form, with velocities on the faces.
@@ -16,11 +16,6 @@ FLOWS = {
     "eddy": "- {0} * (dxb(max(dyb(s), 0) * p + min(dyb(s), 0) * p[1, 0])"
     " - dyb(min(dxb(s), 0) * p + max(dxb(s), 0) * p[0, 1]))",
 }
-
-
-def with_term(problem, term):
-    problem["update"]["solve"] = problem["update"]["solve"].replace("=", f"{term} =")
-    return problem
 
 
 def in_flow(kind, size, peclet=30):
@@ -38,10 +33,6 @@ def at_mirrors(size, width=2, share=0.4, walls=None):
     problem["fields"]["r"]["boundary"] = {"all": "reflect"} | walls
     problem["update"]["tolerance"] = 1e-7
     return problem
-
-
-def iterations(run):
-    return run.record["solves"][0]["iterations"]
 
 
 @pytest.mark.parametrize("size", [[201, 211], [41, 43, 39]], ids=str)

@@ -1,0 +1,115 @@
+"""The stage `solve` in grains, for stencils that read diagonal neighbours."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from solver.engine.media import MEANS, blocks, conduction, free_nodes, islands, with_term
+from solver.engine.runs import assert_same_bytes, assert_same_solve, iterations
+from solver.engine.systems import seeds, system
+
+
+def box(problem, face=MEANS["harmonic"]):
+    """Every neighbour conducts, and the further ones less."""
+    offsets = itertools.product((-1, 0, 1), repeat=len(problem["grid"]["size"]))
+    terms = (
+        f"{4.0 ** -np.abs(offset).sum()} * {face.format(list(offset))} * (p{list(offset)} - p)"
+        for offset in offsets
+        if any(offset)
+    )
+    problem["update"]["solve"] = f"{' + '.join(terms)} = 1 + random(1)"
+    return problem
+
+
+def with_diagonals(kind, size):
+    squares = conduction(islands(9, "xyz"[: len(size)]), size, "arithmetic")
+    if kind == "tensor":
+        return with_term(squares, "+ 0.5 * (dx(dy(p) / r) + dy(dx(p) / r))")
+    if kind == "body":
+        problem = box(squares, "free * free{0} * (1 / r + 1 / r{0})")
+        problem["fields"]["free"] = {
+            "init": 1.0 * free_nodes("body", size),
+            "boundary": "symmetric",
+        }
+        problem["update"]["solve"] = problem["update"]["solve"].replace("1 + random(1)", "free")
+        return problem
+    problem = box(blocks(size, 2, 0.4, "harmonic"))
+    if kind == "flow":
+        return with_term(problem, "- 0.3 * hx * dxb(p)")
+    if kind == "walls":
+        walls = {"all": "reflect", "y": "periodic"}
+        problem["fields"]["p"]["boundary"] = walls | {"xmin": {"value": 1}}
+        problem["fields"]["r"]["boundary"] = walls
+    return problem
+
+
+KINDS = ["box", "tensor", "body", "flow", "walls"]
+
+
+@pytest.mark.parametrize(
+    "size", [[201, 211], pytest.param([41, 43, 39], marks=pytest.mark.slow)], ids=str
+)
+@pytest.mark.parametrize("kind", KINDS)
+def test_grains_take_twenty(cpu, kind, size):
+    assert iterations(cpu.solve(with_diagonals(kind, size))) <= 20
+
+
+@pytest.mark.parametrize("seed", seeds(6, 24))
+def test_grains_agree_with_a_direct_solve_between_any_walls(cpu, seed):
+    case = system(seed, [[70, 83], [17, 19, 16]][seed % 4 // 3], "box", has_grains=True)
+    run = cpu.solve(case.problem)
+    assert iterations(run) <= 25
+    np.testing.assert_allclose(run.arrays["p"], case.direct(), rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_a_thin_periodic_axis_takes_twenty(cpu, nodes):
+    problem = box(blocks([90, nodes, 93], 2, 0.4, "harmonic"))
+    problem["fields"]["p"]["boundary"] = {"all": 0, "y": "periodic"}
+    problem["fields"]["r"]["boundary"] = {"all": "symmetric", "y": "periodic"}
+    assert iterations(cpu.solve(problem)) in range(8, 21)
+
+
+@pytest.mark.parametrize(
+    ("kind", "size"),
+    [
+        *(pytest.param(kind, [25, 31], marks=pytest.mark.slow) for kind in ("walls", "flow")),
+        *(
+            pytest.param(kind, size, marks=pytest.mark.gpu)
+            for kind in KINDS
+            for size in ([201, 331], [41, 43, 71])
+        ),
+    ],
+    ids=str,
+)
+def test_a_gpu_changes_no_bit(cpu, gpu, kind, size):
+    problem = with_diagonals(kind, size)
+    assert_same_solve(gpu.solve(problem), cpu.solve(problem))
+
+
+@pytest.mark.parametrize(
+    ("kind", "size", "split"),
+    [
+        ("walls", [101, 90], "2x3"),
+        ("flow", [101, 90], "2x2"),
+        pytest.param("body", [523, 517], "2x2", marks=pytest.mark.slow),
+        pytest.param("tensor", [37, 36, 39], "2x1x2", marks=pytest.mark.slow),
+        pytest.param("flow", [37, 36, 39], "1x2x2", marks=pytest.mark.slow),
+    ],
+    ids=str,
+)
+def test_ranks_change_no_bit(cpu, kind, size, split):
+    problem, ranks = with_diagonals(kind, size), np.prod([int(n) for n in split.split("x")])
+    expected = cpu.solve(problem)
+    assert iterations(expected) in range(8, 21)
+    assert_same_solve(cpu.solve(problem, "--split", split, ranks=ranks), expected)
+
+
+def test_a_run_resumes_with_the_same_bytes_after_diagonals_were_loaded(cpu):
+    problem = with_diagonals("tensor", [90, 93])
+    problem["update"]["solve"] += " * (1 + step)"
+    expected = cpu.solve(problem | {"steps": 3})
+    assert expected.record["solves"][0]["most_iterations"] in range(8, 21)
+    cpu.start(problem, "--checkpoint-every", 1)
+    assert_same_bytes(cpu.solve(problem | {"steps": 3}, "--resume", ranks=2), expected)
