@@ -20,6 +20,7 @@ Choice = TypeVar("Choice")
 SIZES = [[301] * 2, [1001] * 2, [50] * 3, [101] * 3]
 # The conductivity of a face: the harmonic, arithmetic and geometric mean, and that of one side.
 MEANS = ["2 * k * k{0} / (k + k{0})", "(k + k{0}) / 2", "sqrt(k * k{0})", "k"]
+FAILED = 999
 # The walls of the unknown that the coefficients have too.
 SHARED_WALLS = ["periodic", "reflect"]
 # The medium that lies around an obstacle.
@@ -113,6 +114,7 @@ KINDS = {"plain": random_case, "skewed": skewed_case, "tensor": tensor_case}
 
 
 def iterations(gridloom: str, case: Case) -> int:
+    """FAILED if it does not converge."""
     metal = case.metal
     face = f"free * free{{0}} * {case.mean}" if case.has_obstacle else case.mean
     steps = zip("xyz", np.eye(metal.ndim, dtype=int).tolist(), strict=False)
@@ -140,8 +142,11 @@ def iterations(gridloom: str, case: Case) -> int:
             np.save(folder / f"{field}.npy", array)
         (folder / "medium.yaml").write_text(json.dumps(problem))
         command = [gridloom, "run", f"{folder}/medium.yaml", "--out", f"{folder}/out", "--json"]
-        record = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
-    return int(json.loads(record)["solves"][0]["iterations"])
+        run = subprocess.run(command, check=False, stdout=subprocess.PIPE)
+    if run.returncode == 1:
+        return FAILED
+    run.check_returncode()
+    return int(json.loads(run.stdout)["solves"][0]["iterations"])
 
 
 def main() -> None:
@@ -156,6 +161,7 @@ def main() -> None:
         found = np.array([iterations(gridloom, case(n)) for n in range(arguments.random)])
         print(f"{found.min()} to {found.max()}, at the seed {found.argmax()}")
         print(f"The median is {np.median(found):.0f}, and {(found > 20).sum()} take over 20")
+        print(f"Of those, {(found == FAILED).sum()} fail")
         return
     for size in SIZES:
         for name, all_metal in media(size).items():

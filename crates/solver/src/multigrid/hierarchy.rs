@@ -33,6 +33,14 @@ enum Start {
     Finest,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Outlook {
+    NoHelp,
+    Helps,
+    /// It would cut the iterations, but they are cheap.
+    LastResort,
+}
+
 pub struct Hierarchy {
     pub levels: Vec<Level>,
     /// For each level that is followed by itself in fewer blocks, the routes there and back.
@@ -44,8 +52,7 @@ pub struct Hierarchy {
     /// See [`Survey::strengths`].
     strengths: [f64; 3],
     remedy: Remedy,
-    /// By [`Self::retreat`] or [`Self::escalate`]. The next solve must assemble it again, as a resumed
-    /// run would.
+    /// In the course of a solve. The next must assemble it again, as a resumed run would.
     pub is_altered: bool,
 }
 
@@ -132,29 +139,37 @@ impl Hierarchy {
         (self.levels.get(1)).is_some_and(|level| level.form.has_links)
     }
 
-    /// Whether [`Self::escalate`] is likely to help a slow solve. Collective.
-    pub fn may_escalate(&self, machine: &mut Machine, solve: &Solve) -> Result<bool> {
+    /// What [`Self::escalate`] is likely to do for a slow solve. Collective.
+    pub fn outlook(&self, machine: &mut Machine, solve: &Solve) -> Result<Outlook> {
+        let (finest, nature) = (&self.levels[0], &self.nature);
         // A flow that slows down leaves masses below 0 too.
-        let is_wave = self.nature.has_negative_mass && !self.nature.is_skewed;
+        let is_wave = nature.has_negative_mass && !nature.is_skewed;
         if self.levels.len() == 1 || self.remedy == Remedy::None || is_wave {
-            return Ok(false);
+            return Ok(Outlook::NoHelp);
         }
-        if !solve.operator.is_star {
-            return Ok(true);
-        }
-        if self.is_all_linked() {
+        let helps = if solve.operator.is_star && self.is_all_linked() {
             // Pruning may have emptied pores that only a weak mass holds, and then pairs do better.
-            return Ok(self.remedy == Remedy::Links || !self.levels[0].form.has_mass);
-        }
-        Ok(self.nature.is_skewed || survey::rough_axes(machine, &self.levels[0])?.contains(&true))
+            self.remedy == Remedy::Links || !finest.form.has_mass
+        } else if solve.operator.is_star && !nature.is_skewed {
+            survey::rough_axes(machine, finest, nature)?.contains(&true)
+        } else if survey::has_jumps(machine, finest, nature)? {
+            true
+        } else {
+            return Ok(Outlook::LastResort);
+        };
+        Ok(if helps {
+            Outlook::Helps
+        } else {
+            Outlook::NoHelp
+        })
     }
 
     /// Interpolates from the finest level on. A pair's weight is that of the faces between it and the
     /// next, which in a stack of layers is one layer taken by chance. So even small jumps can slow the
     /// solve, and no looseness shows it. Most such media are still solved sooner by pairs.
     ///
-    /// Levels that do so already are smoothed more, which reaches further along narrow ways. For a skewed
-    /// matrix, it overwrites the residual.
+    /// Levels that do so already are smoothed more, which reaches further along narrow ways. A stencil
+    /// with diagonals gets its own weights on the finest level.
     pub fn escalate(&mut self, machine: &mut Machine, solve: &Solve) -> Result<()> {
         self.is_altered = true;
         if !self.is_all_linked() || !solve.operator.is_star {
@@ -237,7 +252,8 @@ impl Hierarchy {
         }
         if is_loose {
             // Layers couple far more strongly along them than across, which the strengths do not show.
-            let has_grains = !survey::rough_axes(machine, &self.levels[0])?.contains(&false);
+            let has_grains =
+                !survey::rough_axes(machine, &self.levels[0], &self.nature)?.contains(&false);
             if start == Start::Finest && !solve.operator.is_star {
                 terms::load_links(machine, &mut self.levels[0], solve, self.nature.scale)?;
                 self.nature.is_skewed = !self.levels[0].form.is_symmetric;

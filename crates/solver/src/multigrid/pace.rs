@@ -8,6 +8,8 @@ const FIRST: usize = 11;
 const SPAN: usize = 4;
 /// Pairs that are only being tried, however loose they are, are judged sooner.
 const FIRST_ON_TRIAL: usize = 7;
+/// By this iteration, pairs have taken about as long as links would for the whole solve.
+const LATE: usize = 40;
 /// Other levels would take about so many iterations too.
 const NEARLY: f64 = 5.0;
 
@@ -20,9 +22,9 @@ pub struct Pace {
 }
 
 impl Pace {
-    pub fn new(tolerance: f64, is_on_trial: bool) -> Self {
+    pub fn new(tolerance: f64, tries_pairs: bool) -> Self {
         Self {
-            first: if is_on_trial { FIRST_ON_TRIAL } else { FIRST },
+            first: if tries_pairs { FIRST_ON_TRIAL } else { FIRST },
             allowance: (TOLERANCE / tolerance).max(1.0),
             left: vec![],
         }
@@ -32,6 +34,11 @@ impl Pace {
     pub fn note(&mut self, norm: f64, goal: f64) {
         let left = libm::log(norm / (goal * self.allowance));
         (self.left).push(self.left.last().map_or(left, |last| last.min(left)));
+    }
+
+    /// Puts off the judgement, and says whether it still could.
+    pub fn defer(&mut self) -> bool {
+        std::mem::replace(&mut self.first, LATE) < LATE
     }
 
     pub fn is_slow(&self) -> bool {
@@ -49,8 +56,7 @@ mod tests {
     use super::*;
 
     /// The iteration after which a steady fall to the tolerance, in so many, is found slow.
-    fn found(iterations: i32, tolerance: f64) -> Option<i32> {
-        let mut pace = Pace::new(tolerance, false);
+    fn found(mut pace: Pace, iterations: i32, tolerance: f64) -> Option<i32> {
         (1..=iterations).find(|&done| {
             let share = f64::from(done) / f64::from(iterations);
             pace.note(tolerance.powf(share), tolerance);
@@ -60,7 +66,20 @@ mod tests {
 
     #[test]
     fn a_finer_tolerance_may_take_longer() {
+        let found =
+            |iterations, tolerance| found(Pace::new(tolerance, false), iterations, tolerance);
         assert_eq!([19, 21].map(|n| found(n, 1e-8)), [None, Some(11)]);
         assert_eq!([29, 31].map(|n| found(n, 1e-12)), [None, Some(11)]);
+    }
+
+    #[test]
+    fn pairs_on_trial_are_judged_sooner_and_can_be_put_off_once() {
+        assert_eq!(found(Pace::new(1e-8, true), 21, 1e-8), Some(7));
+        let deferred = |iterations| {
+            let mut pace = Pace::new(1e-8, true);
+            assert!(pace.defer() && !pace.defer());
+            found(pace, iterations, 1e-8)
+        };
+        assert_eq!([44, 46].map(deferred), [None, Some(40)]);
     }
 }

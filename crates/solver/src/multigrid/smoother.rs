@@ -35,7 +35,7 @@ const LEAST_NODES: f64 = 4096.0;
 pub struct Smoothing {
     /// Those of the steps before the coarser levels, and again of those after them. There are at least two.
     pub factors: Vec<f64>,
-    /// The least eigenvalue that they are to damp.
+    /// The least eigenvalue that they are to damp, if they are Chebyshev's.
     pub lowest: f64,
     /// Whether a second pass follows the first.
     pub is_repeated: bool,
@@ -52,7 +52,7 @@ pub fn plan(
     if !nature.is_balanced && !levels.iter().any(|level| level.form.has_links) {
         let smoothing = Smoothing {
             factors: vec![0.8; 4],
-            lowest: 0.5,
+            lowest: 0.0,
             is_repeated: false,
         };
         return vec![smoothing; levels.len()];

@@ -109,6 +109,7 @@ fn attempt(
         iterations,
         pace: Some(pace),
         must_escalate: false,
+        escalated: 0,
     };
     let mut history = vec![];
     let outcome = match assembled {
@@ -166,6 +167,17 @@ impl System<'_, '_> {
         }
     }
 
+    /// Goes on from the present unknown, after levels were made that use the vectors to try their
+    /// steps, or that have another finest matrix, by whose diagonals the target divides.
+    fn start_over(
+        &mut self,
+        precision: Precision,
+        history: &mut Vec<(u64, f64)>,
+    ) -> Result<Result<Solved, Fault>> {
+        self.machine.give(Term::RightSide)?;
+        self.solve(precision, history)
+    }
+
     fn iterate(
         &mut self,
         target: &Target,
@@ -216,6 +228,11 @@ impl System<'_, '_> {
             match distance {
                 _ if distance.is_nan() && iterations == 0 => return Ok(Err(Fault::Guess)),
                 _ if distance.is_nan() || distance > HOPELESS * history[0].1 => {
+                    if self.hierarchy.has_skewed_links() {
+                        self.hierarchy.retreat(self.machine, self.solve)?;
+                        self.clear()?;
+                        return self.start_over(precision, history);
+                    }
                     return Ok(Err(Fault::Diverged));
                 }
                 _ if iterations >= self.solve.at_most => return Ok(Err(Fault::Unfinished)),
@@ -234,13 +251,9 @@ impl System<'_, '_> {
                 conjugate = self.is_symmetric().then_some(Conjugate::START);
                 (is_remade, best, strikes) = (true, distance, 0);
             }
-            if is_remade && !self.solve.operator.is_star {
-                // The finest matrix is another, and so are the diagonals by which the target divides.
-                self.machine.give(Term::RightSide)?;
-                return self.solve(precision, history);
-            }
-            if must_escalate && self.hierarchy.nature.is_skewed {
-                self.true_residual(RESIDUAL)?;
+            if is_remade && (!self.solve.operator.is_star || self.hierarchy.nature.is_skewed) {
+                history.pop();
+                return self.start_over(precision, history);
             }
             let (mut norm, mut goal) = target.aim(norms);
             if self.is_scaled() {

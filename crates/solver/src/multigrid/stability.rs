@@ -17,6 +17,8 @@ const LOWEST: [f64; 6] = [0.002, 0.008, 0.03, 0.125, 0.5, 1.0];
 /// Steps are stable if they raise noise at no node. If none are, the safest will still do up to this
 /// growth, as with central differences of a fast flow.
 const MOST_GROWTH: f64 = 100.0;
+/// The norm of an error that stays may still rise by this factor, as it spreads from metal into clay.
+const DRIFT: f64 = 1.05;
 
 /// Raises the `lowest` of a level's smoothing until its steps are stable, and says whether they will do.
 /// It overwrites the vectors of the cycle. Collective.
@@ -38,40 +40,45 @@ pub fn fit(machine: &mut Machine, level: &Level, smoothing: &mut Smoothing) -> R
     Ok(first < choices.len() || is_stable(machine, level, &smoothing.factors, MOST_GROWTH)?)
 }
 
+/// The first time that steps are taken shows an error that grows in one place, or until the flow has
+/// carried it out of the grid. The second shows smooth ones, of which noise has little at any node.
 fn is_stable(machine: &mut Machine, level: &Level, factors: &[f64], growth: f64) -> Result<bool> {
     let [rhs, mut x, mut out] = CYCLE;
-    set_noise(machine, level, rhs, 0.0, None)?;
-    set_noise(machine, level, x, 1.0, None)?;
-    for &factor in factors {
-        level.exchange(machine, x, level.reach())?;
-        level.each(machine, level.step(), |part, task| Task {
-            numbers: [factor, 0.0, 0.0],
-            x: part.array(x),
-            rhs: part.array(rhs),
-            out: part.array(out),
+    // Fills a vector and its halo, and measures another.
+    let fill = |machine: &mut Machine, name: Name, size: f64, measured: Name| {
+        level.each(machine, Kind::Noise, |part, task| Task {
+            sums: 2,
+            numbers: [size, growth, 0.0],
+            x: part.array(measured),
+            out: part.array(name),
             ..task
         })?;
-        std::mem::swap(&mut x, &mut out);
+        level.exchange(machine, name, Wanted::Halo)?;
+        machine.values()
+    };
+    fill(machine, rhs, 0.0, x)?;
+    fill(machine, x, 1.0, rhs)?;
+    let (mut is_stable, mut before) = (true, f64::INFINITY);
+    for _ in 0..2 {
+        for &factor in factors {
+            level.exchange(machine, x, level.reach())?;
+            level.each(machine, level.step(), |part, task| Task {
+                numbers: [factor, 0.0, 0.0],
+                x: part.array(x),
+                rhs: part.array(rhs),
+                out: part.array(out),
+                ..task
+            })?;
+            std::mem::swap(&mut x, &mut out);
+        }
+        let [grown, square, ..] = fill(machine, out, 0.0, x)?;
+        is_stable = grown == 0.0 && square.sqrt() <= DRIFT * growth * before;
+        before = square.sqrt();
+        if !is_stable {
+            break;
+        }
     }
     // Nothing may be left of an overflow, since a weight of 0 does not hide that.
-    set_noise(machine, level, out, 0.0, None)?;
-    set_noise(machine, level, x, 0.0, Some(growth))?;
-    Ok(machine.values()?[0] == 0.0)
-}
-
-/// Fills a vector and its halo. It counts the nodes that were past any `bound`.
-fn set_noise(
-    machine: &mut Machine,
-    level: &Level,
-    name: Name,
-    size: f64,
-    bound: Option<f64>,
-) -> Result<()> {
-    level.each(machine, Kind::Noise, |part, task| Task {
-        sums: bound.is_some().into(),
-        numbers: [size, bound.unwrap_or(0.0), 0.0],
-        out: part.array(name),
-        ..task
-    })?;
-    level.exchange(machine, name, Wanted::Halo)
+    fill(machine, x, 0.0, rhs)?;
+    Ok(is_stable)
 }

@@ -8,7 +8,7 @@ use super::level::Level;
 use super::machine::Machine;
 use super::skew::Skew;
 use super::terms;
-use crate::device::multigrid::{Grid, Kind, Task};
+use crate::device::multigrid::{Grid, Kind, Matrix, Task};
 
 /// A weight below this share of its row's, besides what the axes differ by, all but closes a region off.
 /// Unless it is 0, that region needs a correction of its own, which interpolation would lose in
@@ -151,9 +151,9 @@ impl Survey {
         };
         // BiCGSTAB suffers from a closed region that pruning misses. In a flow or in three axes, pairs
         // are often many times faster, and links take so few iterations that they can start late.
-        let is_flat = finest.shape.grid.size.contains(&1);
+        let has_three_axes = finest.shape.grid.size.iter().all(|&nodes| nodes > 1);
         let tries_pairs =
-            is_obstructed || skew >= Skew::Flow || (skew == Skew::AtMirrors && !is_flat);
+            is_obstructed || skew >= Skew::Flow || (skew == Skew::AtMirrors && has_three_axes);
         let is_plain = barriers == 0.0 && form.is_symmetric;
         let minds_looseness =
             remedy != Remedy::None && !tries_pairs && (is_plain || has_below(JUMP * evenness)?);
@@ -190,20 +190,51 @@ impl Survey {
 }
 
 /// For each axis of more than one node, whether its lines cross several interfaces. Collective.
-pub fn rough_axes(machine: &mut Machine, finest: &Level) -> Result<Vec<bool>> {
-    let is_rough = |&axis: &usize| {
+pub fn rough_axes(machine: &mut Machine, finest: &Level, nature: &Nature) -> Result<Vec<bool>> {
+    let interfaces = interfaces(machine, finest, nature, UNEVEN)?;
+    Ok(Vec::from_iter(
+        interfaces.iter().map(|&count| count > ROUGH),
+    ))
+}
+
+/// Whether the medium is rough along some axis, or has a jump anywhere. Collective.
+pub fn has_jumps(machine: &mut Machine, finest: &Level, nature: &Nature) -> Result<bool> {
+    Ok(rough_axes(machine, finest, nature)?.contains(&true)
+        || interfaces(machine, finest, nature, JUMP)?
+            .iter()
+            .any(|&count| count > 0.0))
+}
+
+/// For each axis of more than one node, the nodes on an average line at which one of the two faces has
+/// under a `share` of both.
+fn interfaces(
+    machine: &mut Machine,
+    finest: &Level,
+    nature: &Nature,
+    share: f64,
+) -> Result<Vec<f64>> {
+    // A flow makes the two weights of a node differ, but not the lower weights of two nodes.
+    let without_flow = |matrix: Matrix| match nature.is_skewed {
+        true => Matrix {
+            repeats: 0,
+            ..matrix.symmetric()
+        },
+        false => matrix,
+    };
+    let count = |&axis: &usize| {
         // Only the axes with more than one node count in a row's weights.
         let mut size = [1; 3];
         size[axis] = finest.shape.grid.size[axis];
         finest.each(machine, Kind::Strengths, |_, task| Task {
             sums: 4,
-            numbers: [UNEVEN, f32::MIN_POSITIVE.into(), ANY_SKEW],
+            numbers: [share, f32::MIN_POSITIVE.into(), ANY_SKEW],
             grid: Grid { size, ..task.grid },
+            matrix: without_flow(task.matrix),
             ..task
         })?;
         let lines = finest.shape.nodes() as f64 / f64::from(size[axis]);
-        Ok(machine.values()?[3] > ROUGH * lines)
+        Ok(machine.values()?[3] / lines)
     };
     let axes = Vec::from_iter((0..3).filter(|&axis| finest.shape.grid.size[axis] > 1));
-    axes.iter().map(is_rough).collect()
+    axes.iter().map(count).collect()
 }

@@ -174,8 +174,8 @@ pub enum Kind {
     Combine,
     /// `field += a * x`, times any `with`, which is in the problem's precision too.
     Correct,
-    /// `field = a * field + b` at live nodes, and `a * field` at isolated ones. Any `with` multiplies
-    /// `b`, as in `Correct`.
+    /// `field = a * field + b` at live nodes, and `a * field` at isolated ones. An `a` of 0 clears NaN
+    /// too. Any `with` multiplies `b`, as in `Correct`.
     Shift,
     /// Sums `field` over live nodes.
     Total,
@@ -188,7 +188,8 @@ pub enum Kind {
     Invert,
     /// Moves to the mass each weight of a neighbour that is not live.
     Isolate,
-    /// Sets the mass and the weights of `coarse`, at nodes of the next level.
+    /// Sets the mass and the weights of `coarse`, at nodes of the next level. Its upper walls are also
+    /// where [`Matrix::symmetric`] looks for them.
     Coarsen,
     /// Sums the absolute weights between nodes, for each axis. Counts the nodes at which one of those
     /// is at least `b` but less than `a` times their total, or at which an upper weight differs from
@@ -238,7 +239,7 @@ pub enum Kind {
     Ground,
     /// Clears the mass and the links of dead nodes.
     Prune,
-    /// Counts the nodes at which `out` is not within `b` of 0, and sets it to `a` or `-a` at random.
+    /// `out` is `a` or `-a` at random. Counts the nodes at which `x` is not within `b` of 0, and sums `x^2`.
     Noise,
 }
 

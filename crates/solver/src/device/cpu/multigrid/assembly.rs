@@ -27,6 +27,15 @@ impl Piece<'_> {
         }
     }
 
+    /// The other places, given those of the `walls` on one side.
+    #[inline(always)]
+    pub(super) fn apart_from(&self, walls: Range<usize>) -> Range<usize> {
+        match walls.start {
+            0 => walls.end..self.length,
+            first => 0..first,
+        }
+    }
+
     #[inline(always)]
     fn get(&self, array: Array, node: Node) -> f32 {
         self.at(node, 1).read(array)[0]
@@ -163,6 +172,9 @@ impl Piece<'_> {
                 if side == 0 || is_wall || !coarse.is_symmetric() {
                     let weight = self.coarse_weight(children, axis, side);
                     self.set(coarse.weight(axis, side), node, weight);
+                    if is_wall {
+                        self.set(coarse.symmetric().weight(axis, side), node, weight);
+                    }
                 }
             }
         }
@@ -257,11 +269,7 @@ impl Piece<'_> {
                 self.walls(axis, side),
                 self.read::<f32>(self.task.matrix.weight(axis, side)),
             );
-            let between = if walls.start == 0 {
-                walls.end..self.length
-            } else {
-                0..walls.start
-            };
+            let between = self.apart_from(walls);
             let rows = totals.iter_mut().zip(&mut *weakest).zip(weights);
             for ((total, weakest), weight) in rows.take(between.end).skip(between.start) {
                 let size = weight.abs();

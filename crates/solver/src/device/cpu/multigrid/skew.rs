@@ -55,13 +55,8 @@ impl Piece<'_> {
         }
         let mut add = |there: &[f32], back: &[f32], x: &[f32], walls: Range<usize>| {
             (own.iter_mut().zip(there)).for_each(|(own, &there)| *own += positive(there));
-            let at_walls = walls.clone();
-            let between = if walls.start == 0 {
-                walls.end..self.length
-            } else {
-                0..walls.start
-            };
-            at_walls.for_each(|at| others[at] += positive(there[at]));
+            (walls.clone()).for_each(|at| others[at] += positive(there[at]));
+            let between = self.apart_from(walls);
             let terms = back[between.clone()].iter().zip(&x[between.clone()]);
             for (other, (&back, &x)) in others[between].iter_mut().zip(terms) {
                 *other = positive(back).mul_add(x, *other);
@@ -95,8 +90,11 @@ impl Piece<'_> {
     pub fn noise(self, room: &mut Room) {
         let (size, bound) = (self.task.numbers[0] as f32, self.task.numbers[1] as f32);
         let row = mix(mix(1, self.node[0]), self.node[1]);
+        for (at, &x) in self.read::<f32>(self.task.x).iter().enumerate() {
+            room.terms[0][at] = if x.abs() <= bound { 0.0 } else { 1.0 };
+            room.terms[1][at] = f64::from(x) * f64::from(x);
+        }
         for (at, out) in self.write::<f32>(self.task.out).iter_mut().enumerate() {
-            room.terms[0][at] = if out.abs() <= bound { 0.0 } else { 1.0 };
             let hash = mix(mix(row, self.node[2] + at as i64), 0);
             *out = if hash >> 31 == 0 { size } else { -size };
         }

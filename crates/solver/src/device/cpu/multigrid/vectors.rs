@@ -268,7 +268,8 @@ impl Piece<'_> {
             self.read::<f32>(task.matrix.inverse),
         );
         for at in 0..self.length {
-            let shifted = a * field[at].into() + if inverse[at] > 0.0 { shifts[at] } else { 0.0 };
+            let kept = if a == 0.0 { 0.0 } else { a * field[at].into() };
+            let shifted = kept + if inverse[at] > 0.0 { shifts[at] } else { 0.0 };
             field[at] = if inverse[at] == 0.0 {
                 field[at]
             } else {

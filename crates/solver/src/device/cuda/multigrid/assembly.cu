@@ -150,8 +150,11 @@ DEVICE void coarsen(const Task& task, Share share) {
         if (task.matrix.mass) coarse.mass[at] = positive(children.sum(task.matrix, task.matrix.mass));
         EACH_AXIS(axis) UNROLL for (int side = 0; side < 2; ++side) {
             const int edge = children.first.at[axis] + side * (children.count[axis] - 1);
-            if (side == 0 || task.grid.is_wall(edge, axis, side) || !coarse.is_symmetric())
-                coarse.weights[axis][side][at] = coarse_weight(task, children, axis, side, edge);
+            const bool is_wall = task.grid.is_wall(edge, axis, side);
+            if (side == 1 && !is_wall && coarse.is_symmetric()) continue;
+            const float weight = coarse_weight(task, children, axis, side, edge);
+            coarse.weights[axis][side][at] = weight;
+            if (side == 1 && is_wall) coarse.weights[axis][0][at + coarse.inverse.plain(Node{}.moved(axis, 1))] = weight;
         }
     });
 }

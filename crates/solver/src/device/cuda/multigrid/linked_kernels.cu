@@ -14,7 +14,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) BondLooseness(ARGUMENTS) {
 extern "C" __global__ void __launch_bounds__(THREADS) Diagonal(ARGUMENTS) { BY_NODES(diagonal); }
 extern "C" __global__ void __launch_bounds__(THREADS) Ground(ARGUMENTS) { BY_NODES(ground); }
 extern "C" __global__ void __launch_bounds__(THREADS) Prune(ARGUMENTS) { BY_NODES(prune); }
-extern "C" __global__ void __launch_bounds__(THREADS) Noise(ARGUMENTS) { BY_STRIPS(noise, 1); }
+extern "C" __global__ void __launch_bounds__(THREADS) Noise(ARGUMENTS) { BY_STRIPS(noise, 2); }
 
 extern "C" __global__ void __launch_bounds__(LIST_THREADS) list(const word* tasks, long long count) {
     in_turn(tasks, count, [](const Task& task, Share share) {

@@ -1,4 +1,4 @@
-// The tasks that only a skewed matrix needs, rounding for rounding as in `skew.rs`.
+// The tasks that only a skewed matrix needs, rounding for rounding as in the CPU's `skew.rs`.
 
 DEVICE void set_links_back(const Task& task, Share share) {
     share.each_node(task.lo, task.hi, [&](Node node) {
@@ -52,8 +52,9 @@ DEVICE unsigned mix(unsigned hash, int index) {
 DEVICE void noise(const Task& task, const Strip& strip, Sum* sums) {
     const float size = task.numbers[0], bound = task.numbers[1];
     EACH_PLANE(node, strip) {
-        Floats out = Stored(task.out, node).four();
-        sums[0].add(strip, [&](int c) { return fabs(out.v[c]) <= bound ? 0.0 : 1.0; });
+        Floats x = Stored(task.x, node).four(), out;
+        sums[0].add(strip, [&](int c) { return fabs(x.v[c]) <= bound ? 0.0 : 1.0; });
+        sums[1].add(strip, [&](int c) { return square(x.v[c]); });
         const unsigned row = mix(mix(1, node.at[0]), node.at[1]);
         EACH(c) out.v[c] = mix(mix(row, node.at[2] + c), 0) >> 31 ? -size : size;
         strip.put(out_at(task, node), out);

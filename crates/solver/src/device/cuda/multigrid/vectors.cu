@@ -178,7 +178,7 @@ DEVICE void shift(const Task& task, const Strip& strip, Sum*) {
         Four<real> field = strip.get(field_at(task, node));
         const Floats inverse = inverses_at(task, node);
         const Four<double> shifts = times_with(task, strip, node, task.numbers[1]);
-        EACH(c) if (inverse.v[c] != 0) field.v[c] = task.numbers[0] * field.v[c] + (inverse.v[c] > 0 ? shifts.v[c] : 0);
+        EACH(c) if (inverse.v[c] != 0) field.v[c] = (task.numbers[0] == 0 ? 0 : task.numbers[0] * field.v[c]) + (inverse.v[c] > 0 ? shifts.v[c] : 0);
         strip.put(field_at(task, node), field, false);
     }
 }
