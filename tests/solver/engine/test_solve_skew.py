@@ -81,13 +81,47 @@ def test_layers_along_a_short_fast_flow_take_twenty(cpu):
 
 @pytest.mark.parametrize(
     ("metal", "peclet", "least", "most"),
-    [("random(2) < 0.4", 25, 8, 30), ("0", 16, 71, 120)],
+    [("random(2) < 0.4", 25, 8, 30), ("0", 12, 91, 200)],
     ids=["no steps are stable", "links do not converge"],
 )
 def test_central_differences_of_a_fast_flow_go_back_to_pairs(cpu, metal, peclet, least, most):
     term = FLOWS["central"].format(15 * peclet) + " - 1000 * p"
     problem = with_term(conduction(metal, [15, 40], "arithmetic"), term)
     assert least <= iterations(cpu.solve(problem)) <= most
+
+
+def round_a_torus(metal, nodes):
+    """A long implicit step, in a flow whose errors never leave the grid."""
+    problem = conduction(metal, [nodes] * 2)
+    problem["fields"]["r"]["boundary"] = problem["fields"]["p"]["boundary"] = "periodic"
+    return with_term(problem, "- 1000 * (dxb(p) + dyb(p) / 2) - 100 * p")
+
+
+@pytest.mark.parametrize("nodes", [100, 256])
+def test_grains_take_twenty_in_a_periodic_flow(cpu, nodes):
+    assert iterations(cpu.solve(round_a_torus("random(2) < 0.05", nodes))) <= 20
+
+
+def test_a_flow_with_no_jumps_is_left_to_pairs_for_longer(cpu):
+    """Links would take fewer iterations, and several times as long."""
+    assert iterations(cpu.solve(round_a_torus("0", 256))) in range(21, 41)
+
+
+@pytest.mark.parametrize("size", [[100], [200, 4]], ids=str)
+def test_a_singular_flow_is_solved_though_links_diverge(cpu, size):
+    problem = conduction("random(2) < 0.4", size, "one-sided")
+    problem["fields"]["r"]["init"] = "if(random(380) < 0.4, 0.1, 1)"
+    left = problem["update"]["solve"].split("=")[0] + "- 1000 * dxb(p)"
+    problem["fields"]["q"] = {"init": "sin(2 * pi * x) + random(9999)"}
+    problem["update"] |= {"solve": f"{left} = {left.replace('(p)', '(q)')}", "tolerance": 1e-6}
+    run = cpu.solve(problem | {"boundary": "symmetric"})
+    assert run.record["solves"][0]["residual"] <= 1e-6
+
+
+def test_f32_takes_twenty_in_a_flow(cpu):
+    problem = in_flow("upwind", [201, 211], 300) | {"precision": "f32"}
+    problem["update"]["tolerance"] = 1e-2
+    assert iterations(cpu.solve(problem)) <= 20
 
 
 @pytest.mark.parametrize("seed", seeds(4, 12))
@@ -124,7 +158,9 @@ def skewed(kind, size):
 )
 def test_a_gpu_changes_no_bit(cpu, gpu, kind, size):
     problem = skewed(kind, size)
-    assert_same_solve(gpu.solve(problem), cpu.solve(problem))
+    expected = cpu.solve(problem)
+    assert iterations(expected) <= 20
+    assert_same_solve(gpu.solve(problem), expected)
 
 
 @pytest.mark.parametrize(
@@ -151,3 +187,14 @@ def test_a_run_resumes_with_the_same_bytes_after_links_were_made(cpu):
     assert expected.record["solves"][0]["most_iterations"] in range(8, 21)
     cpu.start(problem, "--checkpoint-every", 1)
     assert_same_bytes(cpu.solve(problem | {"steps": 3}, "--resume", ranks=2), expected)
+
+
+@pytest.mark.parametrize("nodes", [300, 700])
+def test_a_run_resumes_with_the_same_bytes_where_a_flow_sets_in(cpu, nodes):
+    """The symmetric step before it must leave nothing in the levels."""
+    problem = with_term(conduction("0", [nodes]), "- step * dxb(p) - 300 * p")
+    problem["fields"]["r"]["init"] = "if(random(2) < 0.4, 0.01, 1)"
+    problem["update"]["solve"] += " * (1 + step)"
+    expected = cpu.solve(problem | {"steps": 2})
+    cpu.start(problem, "--checkpoint-every", 1)
+    assert_same_bytes(cpu.solve(problem | {"steps": 2}, "--resume"), expected)
