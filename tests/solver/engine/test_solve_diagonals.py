@@ -34,7 +34,7 @@ def with_diagonals(kind, size):
         }
         problem["update"]["solve"] = problem["update"]["solve"].replace("1 + random(1)", "free")
         return problem
-    problem = box(blocks(size, 2, 0.4, "harmonic"))
+    problem = box(squares, MEANS["geometric"])
     if kind == "flow":
         return with_term(problem, "- 0.3 * hx * dxb(p)")
     if kind == "walls":
@@ -63,6 +63,26 @@ def test_grains_agree_with_a_direct_solve_between_any_walls(cpu, seed):
     np.testing.assert_allclose(run.arrays["p"], case.direct(), rtol=0, atol=1e-5)
 
 
+def test_a_strong_tilt_gives_up_lumped_weights_in_a_uniform_medium(cpu):
+    """They would take over 70 iterations."""
+    problem = conduction("0", [256, 256])
+    problem["update"]["solve"] = "laplace(p) + 1.995 * dx(dy(p)) = 1 + random(1)"
+    assert iterations(cpu.solve(problem)) in range(41, 51)
+
+
+def test_a_stencil_that_is_not_definite_keeps_lumped_weights(cpu):
+    problem = conduction("0", [44, 46])
+    problem["fields"]["r"]["init"] = "if(random(2) < 0.4, 1 / 30, 1)"
+    problem = with_term(box(problem), "+ 30 * hx^2 * p")
+    assert cpu.solve(problem).record["solves"][0]["residual"] <= 1e-8
+
+
+def test_f32_takes_twenty(cpu):
+    problem = with_diagonals("tensor", [101, 103]) | {"precision": "f32"}
+    problem["update"]["tolerance"] = 0.05
+    assert iterations(cpu.solve(problem)) <= 20
+
+
 @pytest.mark.parametrize("nodes", [1, 2])
 def test_a_thin_periodic_axis_takes_twenty(cpu, nodes):
     problem = box(blocks([90, nodes, 93], 2, 0.4, "harmonic"))
@@ -85,7 +105,9 @@ def test_a_thin_periodic_axis_takes_twenty(cpu, nodes):
 )
 def test_a_gpu_changes_no_bit(cpu, gpu, kind, size):
     problem = with_diagonals(kind, size)
-    assert_same_solve(gpu.solve(problem), cpu.solve(problem))
+    expected = cpu.solve(problem)
+    assert iterations(expected) in range(8, 21)
+    assert_same_solve(gpu.solve(problem), expected)
 
 
 @pytest.mark.parametrize(

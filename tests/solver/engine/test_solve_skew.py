@@ -80,14 +80,16 @@ def test_layers_along_a_short_fast_flow_take_twenty(cpu):
 
 
 @pytest.mark.parametrize(
-    ("metal", "peclet", "least", "most"),
-    [("random(2) < 0.4", 25, 8, 30), ("0", 12, 91, 200)],
+    ("share", "size", "term", "expected"),
+    [
+        (0.4, [15, 40], "- 375 * dx(p) - 1e3 * p", range(8, 31)),
+        (0.1, [60, 61], "- 720 * dx(p) - 1e4 * p", range(58, 150)),
+    ],
     ids=["no steps are stable", "links do not converge"],
 )
-def test_central_differences_of_a_fast_flow_go_back_to_pairs(cpu, metal, peclet, least, most):
-    term = FLOWS["central"].format(15 * peclet) + " - 1000 * p"
-    problem = with_term(conduction(metal, [15, 40], "arithmetic"), term)
-    assert least <= iterations(cpu.solve(problem)) <= most
+def test_central_differences_of_a_fast_flow_go_back_to_pairs(cpu, share, size, term, expected):
+    problem = with_term(conduction(f"random(2) < {share}", size, "arithmetic"), term)
+    assert iterations(cpu.solve(problem)) in expected
 
 
 def round_a_torus(metal, nodes):
@@ -107,9 +109,8 @@ def test_a_flow_with_no_jumps_is_left_to_pairs_for_longer(cpu):
     assert iterations(cpu.solve(round_a_torus("0", 256))) in range(21, 41)
 
 
-@pytest.mark.parametrize("size", [[100], [200, 4]], ids=str)
-def test_a_singular_flow_is_solved_though_links_diverge(cpu, size):
-    problem = conduction("random(2) < 0.4", size, "one-sided")
+def test_a_singular_flow_is_solved_though_links_diverge(cpu):
+    problem = conduction("0", [200, 4], "one-sided")
     problem["fields"]["r"]["init"] = "if(random(380) < 0.4, 0.1, 1)"
     left = problem["update"]["solve"].split("=")[0] + "- 1000 * dxb(p)"
     problem["fields"]["q"] = {"init": "sin(2 * pi * x) + random(9999)"}

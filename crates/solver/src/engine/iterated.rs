@@ -44,6 +44,7 @@ struct Passes<'a> {
     engine: &'a mut Engine,
     globals: Globals,
     terms: Pass,
+    links: Pass,
     residual: Pass,
     exchange: ExchangeId,
 }
@@ -61,7 +62,11 @@ impl Stages for Passes<'_> {
     }
 
     fn term(&mut self, term: Term, regions: &dyn Fn(Region) -> Vec<Region>) -> Result<()> {
-        let (engine, pass) = (&mut *self.engine, self.terms);
+        let pass = match term {
+            Term::Link(_) => self.links,
+            _ => self.terms,
+        };
+        let engine = &mut *self.engine;
         self.globals.term = term;
         engine.set_step_tables(pass.step, &self.globals, false)?;
         let regions = Vec::from_iter(engine.blocks.iter().map(|block| regions(block.layout.own)));
@@ -109,7 +114,7 @@ impl Engine {
     /// The pass of the `terms` has just run. Afterwards the unknown's halos are up to date.
     pub(super) fn solve(
         &mut self,
-        [terms, residual]: [Pass; 2],
+        [terms, links, residual]: [Pass; 3],
         exchange: ExchangeId,
         globals: &Globals,
     ) -> Result<()> {
@@ -125,6 +130,7 @@ impl Engine {
             engine: self,
             globals: globals.clone(),
             terms,
+            links,
             residual,
             exchange,
         };

@@ -225,7 +225,7 @@ impl Engine {
             while let Some(work) = engine.next_work(cursor)? {
                 match work {
                     Work::Pass { pass, .. } => sweep = Some(pass.sweep),
-                    Work::Solve { passes, .. } => sweep = Some(passes[1].sweep),
+                    Work::Solve { passes, .. } => sweep = Some(passes[2].sweep),
                     Work::Exchange(_) | Work::Steer(_) | Work::Repeat { .. } => {}
                     Work::Ghosts(_) => break,
                 }

@@ -108,15 +108,16 @@ impl Hierarchy {
         self.levels.iter().any(|level| level.form.has_links)
     }
 
-    pub fn has_skewed_links(&self) -> bool {
-        self.nature.is_skewed && self.has_links()
+    /// Whether it has links that need not be definite: skewed ones, or those of a stencil with diagonals.
+    pub fn has_risky_links(&self) -> bool {
+        self.has_links() && (self.nature.is_skewed || self.levels[0].form.has_links)
     }
 
-    /// Goes back to pairs if the links are pruned or skewed, and says whether they were. Pruning tells a
-    /// closed region by a threshold, and can miss one, while pairs give it exact zeros. Skewed links
-    /// need not be definite.
+    /// Goes back to pairs if the links are risky or pruned, and says whether they were. Pruning tells a
+    /// closed region by a threshold, and can miss one, while pairs give it exact zeros.
     pub fn retreat(&mut self, machine: &mut Machine, solve: &Solve) -> Result<bool> {
-        if !self.has_links() || (self.remedy != Remedy::PrunedLinks && !self.nature.is_skewed) {
+        let is_pruned = self.remedy == Remedy::PrunedLinks && self.has_links();
+        if !is_pruned && !self.has_risky_links() {
             return Ok(false);
         }
         self.join_pairs(machine, solve)?;
@@ -124,11 +125,11 @@ impl Hierarchy {
         Ok(true)
     }
 
-    /// On all levels, and with no remedy left.
+    /// Leaves no level with links, and no remedy. Diagonals are lumped into the axes again.
     fn join_pairs(&mut self, machine: &mut Machine, solve: &Solve) -> Result<()> {
         if self.levels[0].form.has_links {
             let survey = Survey::of(machine, &mut self.levels[0], solve, self.nature.scaling)?;
-            self.nature = survey.ok().expect("the terms are as before").nature;
+            self.nature = survey.expect("the terms are as before").nature;
         }
         self.remedy = Remedy::None;
         self.coarsen(machine, solve, Start::Nowhere)
@@ -142,15 +143,17 @@ impl Hierarchy {
     /// What [`Self::escalate`] is likely to do for a slow solve. Collective.
     pub fn outlook(&self, machine: &mut Machine, solve: &Solve) -> Result<Outlook> {
         let (finest, nature) = (&self.levels[0], &self.nature);
-        // A flow that slows down leaves masses below 0 too.
-        let is_wave = nature.has_negative_mass && !nature.is_skewed;
-        if self.levels.len() == 1 || self.remedy == Remedy::None || is_wave {
+        let is_star = solve.operator.is_star;
+        // A flow that slows down leaves masses below 0 too. Lumped diagonals can look like a flow, and
+        // can cancel to what looks like a barrier.
+        let is_wave = nature.has_negative_mass && !(is_star && nature.is_skewed);
+        if self.levels.len() == 1 || (is_star && self.remedy == Remedy::None) || is_wave {
             return Ok(Outlook::NoHelp);
         }
-        let helps = if solve.operator.is_star && self.is_all_linked() {
+        let helps = if is_star && self.is_all_linked() {
             // Pruning may have emptied pores that only a weak mass holds, and then pairs do better.
             self.remedy == Remedy::Links || !finest.form.has_mass
-        } else if solve.operator.is_star && !nature.is_skewed {
+        } else if is_star && !nature.is_skewed {
             survey::rough_axes(machine, finest, nature)?.contains(&true)
         } else if survey::has_jumps(machine, finest, nature)? {
             true
@@ -168,14 +171,31 @@ impl Hierarchy {
     /// next, which in a stack of layers is one layer taken by chance. So even small jumps can slow the
     /// solve, and no looseness shows it. Most such media are still solved sooner by pairs.
     ///
-    /// Levels that do so already are smoothed more, which reaches further along narrow ways. A stencil
-    /// with diagonals gets its own weights on the finest level.
+    /// A stencil with diagonals gets its own weights first, by way of the auxiliary field. For any other,
+    /// levels that all interpolate already are smoothed more, which reaches further along narrow ways.
     pub fn escalate(&mut self, machine: &mut Machine, solve: &Solve) -> Result<()> {
         self.is_altered = true;
-        if !self.is_all_linked() || !solve.operator.is_star {
-            return self.coarsen(machine, solve, Start::Finest);
+        if solve.operator.is_star {
+            return match self.is_all_linked() {
+                true => self.plan_smoothing(machine, solve, true),
+                false => self.coarsen(machine, solve, Start::Finest),
+            };
         }
-        self.plan_smoothing(machine, solve, true)
+        let has_grains = self.has_grains(machine)?;
+        terms::load_links(machine, &mut self.levels[0], solve, self.nature.scale)?;
+        self.nature.is_symmetric = self.levels[0].form.is_symmetric;
+        self.nature.is_skewed = !self.nature.is_symmetric;
+        if self.remedy == Remedy::None {
+            self.remedy = Remedy::PrunedLinks;
+        }
+        self.link(machine, 1, has_grains)?;
+        self.plan_smoothing(machine, solve, false)
+    }
+
+    /// Layers couple far more strongly along them than across, which the strengths do not show. The
+    /// finest level must have no links. Collective.
+    fn has_grains(&self, machine: &mut Machine) -> Result<bool> {
+        Ok(!survey::rough_axes(machine, &self.levels[0], &self.nature)?.contains(&false))
     }
 
     /// See [`smoother::plan`]. It goes back to pairs if a level has no steps that will do.
@@ -185,8 +205,9 @@ impl Hierarchy {
         solve: &Solve,
         is_thorough: bool,
     ) -> Result<()> {
+        (self.looseness).resize(self.levels.len(), Looseness::default());
         self.smoothing = smoother::plan(&self.levels, &self.looseness, &self.nature, is_thorough);
-        if !self.has_skewed_links() {
+        if !self.nature.is_skewed || !self.has_links() {
             return Ok(());
         }
         for number in (0..self.levels.len()).filter(|&number| self.gathers[number].is_none()) {
@@ -251,16 +272,9 @@ impl Hierarchy {
             }
         }
         if is_loose {
-            // Layers couple far more strongly along them than across, which the strengths do not show.
-            let has_grains =
-                !survey::rough_axes(machine, &self.levels[0], &self.nature)?.contains(&false);
-            if start == Start::Finest && !solve.operator.is_star {
-                terms::load_links(machine, &mut self.levels[0], solve, self.nature.scale)?;
-                self.nature.is_skewed = !self.levels[0].form.is_symmetric;
-            }
+            let has_grains = self.has_grains(machine)?;
             self.link(machine, self.levels[number].shape.depth.max(1), has_grains)?;
         }
-        (self.looseness).resize(self.levels.len(), Looseness::default());
         self.plan_smoothing(machine, solve, false)
     }
 

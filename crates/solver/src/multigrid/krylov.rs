@@ -20,8 +20,8 @@ const GROWTH: f64 = 1e8;
 /// A cycle with links costs many residuals, and magnifies what roundings add to the mean of a region
 /// that is closed off. So its round ends as soon as this share of the first residual is left.
 const LINKED_DROP: f64 = 1e-2;
-/// Skewed links that have not ended a solve in so many iterations do not suit it, and pairs may.
-const SKEWED_PATIENCE: u64 = 50;
+/// Risky links that take so many iterations for a round do not suit the solve, and pairs may.
+const LONGEST_ROUND: u64 = 50;
 
 pub const RESIDUAL: Name = CYCLE[0];
 const RESULT: Name = CYCLE[1];
@@ -55,8 +55,8 @@ pub struct System<'a, 'm> {
     pub pace: Option<Pace>,
     /// Whether the last round was cut short for [`Hierarchy::escalate`].
     pub must_escalate: bool,
-    /// The iterations until then, or 0.
-    pub escalated: u64,
+    /// The iterations before the last round of BiCGSTAB.
+    pub round_began: u64,
 }
 
 /// What conjugate gradients keep from round to round.
@@ -184,7 +184,7 @@ impl System<'_, '_> {
     }
 
     pub fn are_links_overdue(&self) -> bool {
-        self.hierarchy.has_skewed_links() && self.iterations >= self.escalated + SKEWED_PATIENCE
+        self.hierarchy.has_risky_links() && self.iterations >= self.round_began + LONGEST_ROUND
     }
 
     /// Takes the residual's norm after an iteration, and says whether the round is to end for better levels.
@@ -197,7 +197,7 @@ impl System<'_, '_> {
             match self.hierarchy.outlook(self.machine, self.solve)? {
                 Outlook::NoHelp => {}
                 Outlook::LastResort if pace.defer() => self.pace = Some(pace),
-                _ => (self.must_escalate, self.escalated) = (true, self.iterations),
+                _ => self.must_escalate = true,
             }
         }
         Ok(self.must_escalate || self.are_links_overdue())
@@ -313,9 +313,9 @@ impl System<'_, '_> {
 
     /// A round of van der Vorst's BiCGSTAB, which needs no more of the stencil than its residual.
     pub fn stabilized(&mut self, norm: f64, goal: f64) -> Result<()> {
-        // These links leave a few slow errors, which each round would have to find again.
-        let is_long = self.hierarchy.has_skewed_links() || self.finest().form.has_links;
-        let is_short = self.hierarchy.has_links() && !is_long;
+        self.round_began = self.iterations;
+        // Risky links leave a few slow errors, which each round would have to find again.
+        let is_short = self.hierarchy.has_links() && !self.hierarchy.has_risky_links();
         let mut round = Round::new(norm, goal, is_short);
         let [v, t] = PRODUCTS;
         self.add(SHADOW, RESIDUAL, 0.0, RESIDUAL, RESIDUAL)?;

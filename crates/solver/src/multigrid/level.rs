@@ -43,7 +43,7 @@ pub struct Form {
 }
 
 impl Form {
-    /// That of a level from which the one above interpolates.
+    /// That of a level from which the one above interpolates, or of the finest with its diagonals.
     pub fn linked(is_symmetric: bool) -> Self {
         Self {
             is_symmetric,

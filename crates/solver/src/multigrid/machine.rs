@@ -11,7 +11,7 @@ use crate::device::LocalBlock;
 use crate::device::multigrid::{Array, Cells, Kind, Multigrid, SUMS, Sum, Task};
 use crate::plan::{BlockId, Partition};
 
-/// The two stages of a solve, which write its auxiliary field.
+/// The stages of a solve, which write its auxiliary field.
 pub trait Stages {
     fn blocks(&mut self) -> &mut [LocalBlock];
 

@@ -102,7 +102,7 @@ pub fn plan(
     Vec::from_iter(levels.iter().enumerate().map(|(number, level)| {
         let nodes = level.shape.nodes() as f64;
         let is_long = level.shape.grid.size.iter().any(|&n| n >= LEAST_LENGTH);
-        // A level that is only gathered runs no cycle of its own.
+        // A level that is only gathered runs no cycle of its own, and the finest takes more steps instead.
         let is_repeated = level.shape.grid.coarsened() != 0
             && level.form.has_links
             && number > 0

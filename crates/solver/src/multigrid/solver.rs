@@ -109,7 +109,7 @@ fn attempt(
         iterations,
         pace: Some(pace),
         must_escalate: false,
-        escalated: 0,
+        round_began: iterations,
     };
     let mut history = vec![];
     let outcome = match assembled {
@@ -174,6 +174,7 @@ impl System<'_, '_> {
         precision: Precision,
         history: &mut Vec<(u64, f64)>,
     ) -> Result<Result<Solved, Fault>> {
+        self.round_began = self.iterations;
         self.machine.give(Term::RightSide)?;
         self.solve(precision, history)
     }
@@ -228,7 +229,7 @@ impl System<'_, '_> {
             match distance {
                 _ if distance.is_nan() && iterations == 0 => return Ok(Err(Fault::Guess)),
                 _ if distance.is_nan() || distance > HOPELESS * history[0].1 => {
-                    if self.hierarchy.has_skewed_links() {
+                    if self.hierarchy.has_risky_links() {
                         self.hierarchy.retreat(self.machine, self.solve)?;
                         self.clear()?;
                         return self.start_over(precision, history);
@@ -252,6 +253,7 @@ impl System<'_, '_> {
                 (is_remade, best, strikes) = (true, distance, 0);
             }
             if is_remade && (!self.solve.operator.is_star || self.hierarchy.nature.is_skewed) {
+                // It notes this residual again.
                 history.pop();
                 return self.start_over(precision, history);
             }

@@ -170,6 +170,7 @@ impl Terms<'_> {
             self.take(machine, Kind::Term, Some(name))?;
             self.finest.exchange(machine, name, Wanted::Halo)?;
             self.evaluate(machine, term(offset, -1))?;
+            // At the upper wall of that axis it writes a ghost, with the 0 that the link has there.
             let [differing, ..] = self.take_with(machine, Kind::Mirror, |part, task| Task {
                 axis: offset.iter().take_while(|&&step| step == 0).count() as i32,
                 out: part.array(name).moved(offset.map(|step| -step)),

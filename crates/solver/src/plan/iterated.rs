@@ -18,12 +18,12 @@ pub fn weave(program: &Program, straight: Vec<Work>) -> Vec<Work> {
             _ if steering.is_straight() => {}
             Work::Ghosts(exchange) => {
                 let stage = passes.len() - 1;
-                if steering.solve_at(stage).is_some() {
-                    let pass = woven
-                        .iter()
-                        .rposition(|work| matches!(work, Work::Pass { .. }));
-                    woven.truncate(pass.expect("it has just been added"));
-                    let passes = [passes[stage - 1], passes[stage]];
+                if let Some(solve) = steering.solve_at(stage) {
+                    // Only the pass of the terms runs unasked.
+                    let terms = *solve.stages().start();
+                    let is_next = |work: &Work| matches!(work, Work::Pass { pass, .. } if *pass == passes[terms + 1]);
+                    woven.truncate(woven.iter().rposition(is_next).expect("it has been added"));
+                    let passes = [passes[terms], passes[stage - 1], passes[stage]];
                     woven.push(Work::Solve { passes, exchange });
                 }
                 woven.push(work);

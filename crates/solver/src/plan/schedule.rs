@@ -54,9 +54,10 @@ pub enum Work {
     /// Fills the ghosts that are images of a block's own cells. This ends each pass.
     Ghosts(ExchangeId),
     Steer(Steer),
-    /// Solves with the passes of its terms and of its residual, and the exchange of its unknown.
+    /// Solves with the passes of its terms, its links and its residual, and the exchange of its unknown.
+    /// With no links, the first two are the same.
     Solve {
-        passes: [Pass; 2],
+        passes: [Pass; 3],
         exchange: ExchangeId,
     },
     /// Ends a round of a repeat. If there is another, the last `long` pieces of work come again.
@@ -67,12 +68,12 @@ pub enum Work {
 }
 
 impl Work {
-    /// The pass whose kernel it launches.
+    /// The pass whose kernel it launches. That of a solve's links is compiled only if it is asked for.
     pub fn pass(self) -> Option<Pass> {
         match self {
             Self::Pass { pass, .. }
             | Self::Solve {
-                passes: [_, pass], ..
+                passes: [.., pass], ..
             } => Some(pass),
             _ => None,
         }

@@ -39,7 +39,7 @@ pub fn list(plan: &Plan) -> Vec<KernelSummary> {
     let of_work = |work| match work {
         Work::Pass { pass, .. }
         | Work::Solve {
-            passes: [_, pass], ..
+            passes: [.., pass], ..
         } => {
             let name = name(program, pass.sweep) + pass.reducer.map_or("", |_| " and a reduction");
             let read = program.loaded(pass.sweep, pass.reducer);

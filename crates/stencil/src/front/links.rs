@@ -9,7 +9,7 @@ use crate::ir::{Binary, Image, Offset, Term, Unary, ValueId};
 use crate::region::storage_axes;
 
 impl Compiler {
-    /// Given the factor of each `row`, and the `mass` that it has away from walls.
+    /// Gives the term of each offset, from the factor of each `row` and its `mass` away from walls.
     pub(super) fn links(
         &mut self,
         equation: &Equation,

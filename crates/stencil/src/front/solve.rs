@@ -88,6 +88,7 @@ impl Compiler {
             *value = self.settled(*value, site)?;
         }
         let operator = self.operator(step, equation, &scaled, (&terms, varies));
+        let links = Vec::from_iter(terms.extract_if(.., |(term, _)| matches!(term, Term::Link(_))));
 
         let (left, row, size) = (
             self.settled(equation.left, site)?,
@@ -105,13 +106,15 @@ impl Compiler {
             Term::Magnitude,
             self.graph.binary(Binary::Mul, magnitude, size),
         ));
-        let asked = self.graph.intern(Op::Global(Global::Term));
-        let term = terms.iter().fold(right_side, |others, &(term, value)| {
-            let is_asked = (self.graph).with_constant(Binary::Equal, asked, term.number());
-            self.graph.select(is_asked, value, others)
-        });
-        let auxiliary = step.field(Auxiliary::Residual);
+        let (auxiliary, term) = (
+            step.field(Auxiliary::Residual),
+            self.as_asked(&terms, right_side),
+        );
         step.push(&self.graph, &vec![(auxiliary, term)])?;
+        if let [(_, first), others @ ..] = &links[..] {
+            let link = self.as_asked(others, *first);
+            step.push(&self.graph, &vec![(auxiliary, link)])?;
+        }
         step.solves.push(Solve {
             entry: limits.entry,
             field,
@@ -122,6 +125,15 @@ impl Compiler {
             operator,
         });
         step.push(&self.graph, &vec![(auxiliary, residual)])
+    }
+
+    /// The one of the `terms` that [`Global::Term`] asks for, or else the `other`.
+    fn as_asked(&mut self, terms: &[(Term, ValueId)], other: ValueId) -> ValueId {
+        let asked = self.graph.intern(Op::Global(Global::Term));
+        terms.iter().fold(other, |others, &(term, value)| {
+            let is_asked = (self.graph).with_constant(Binary::Equal, asked, term.number());
+            self.graph.select(is_asked, value, others)
+        })
     }
 
     /// `left` where the field is 0 on the grid. Memory holds the ghosts past fixed faces.

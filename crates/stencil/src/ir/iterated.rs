@@ -1,11 +1,12 @@
 //! Stages that run more than once in a step: `solve` and `repeat`.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use super::{FieldId, Formula, Global, Offset};
 
 /// A linear system, as two stages that write the auxiliary field `residual`. The first gives any one
-/// [`Term`], and the second the right side less the left.
+/// [`Term`], and the last the right side less the left. With diagonals, a third between them gives
+/// [`Term::Link`], which few solves ask for.
 ///
 /// Each row has the sign that makes its diagonal positive.
 #[derive(Clone, Debug, PartialEq)]
@@ -15,11 +16,17 @@ pub struct Solve {
     /// The unknown, which changes in place.
     pub field: FieldId,
     pub residual: FieldId,
-    /// The second of the two stages.
+    /// The last of its stages.
     pub stage: usize,
     pub tolerance: f64,
     pub at_most: u64,
     pub operator: Operator,
+}
+
+impl Solve {
+    pub fn stages(&self) -> RangeInclusive<usize> {
+        self.stage - 1 - usize::from(!self.operator.is_star)..=self.stage
+    }
 }
 
 /// What is known of a left side before it has values.
@@ -82,6 +89,7 @@ impl Term {
             Self::Size => 1.0,
             Self::Mass => 2.0,
             Self::Weight { axis, side } => (3 + 2 * axis + side) as f64,
+            // From 11 to 37.
             Self::Link([plane, row, column]) => f64::from(24 + 9 * plane + 3 * row + column),
         }
     }

@@ -54,8 +54,12 @@ impl Array {
         })
     }
 
-    /// The array of each node's neighbour at an `offset`. It must skip nothing.
+    /// The array of each node's neighbour at an `offset`, for cells of f32.
     pub fn moved(self, offset: Node) -> Self {
+        assert_eq!(
+            self.skip, [0; 2],
+            "rows that share cells have no one neighbour"
+        );
         self.at(self.address.wrapping_add_signed(4 * self.offset(offset)))
     }
 

@@ -46,9 +46,9 @@ pub fn single(program: &Program, task: Task, size: [i64; 3]) -> Tile {
         .map(|[first, last]| i64::from(last - first))
         .max()
         .unwrap_or(0);
-    // The two stages of a solve load many tables, for their walls and their terms.
-    let solve_at = |stage| program.update.steering.solve_at(stage);
-    let is_of_solve = solve_at(stage).or(solve_at(stage + 1)).is_some();
+    // The stages of a solve load many tables, for their walls and their terms.
+    let is_of_solve =
+        (program.update.steering.solves.iter()).any(|solve| solve.stages().contains(&stage));
     // Short walks keep the card's loads close together. A walk must still pay for filling its
     // columns and for reducing its terms, and leave enough blocks to fill the card.
     let walk = if task.measured || task.reducer.is_some() {
