@@ -94,7 +94,7 @@ def test_a_thin_periodic_axis_takes_twenty(cpu, nodes):
 @pytest.mark.parametrize(
     ("kind", "size"),
     [
-        *(pytest.param(kind, [25, 31], marks=pytest.mark.slow) for kind in ("walls", "flow")),
+        *(pytest.param(kind, [37, 31], marks=pytest.mark.slow) for kind in ("walls", "flow")),
         *(
             pytest.param(kind, size, marks=pytest.mark.gpu)
             for kind in KINDS

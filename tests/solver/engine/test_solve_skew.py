@@ -148,7 +148,7 @@ def skewed(kind, size):
     ("kind", "size"),
     [
         ("periodic", [14, 21]),
-        *(pytest.param(kind, [25, 31], marks=pytest.mark.slow) for kind in ("mirror", "body")),
+        *(pytest.param(kind, [45, 51], marks=pytest.mark.slow) for kind in ("mirror", "body")),
         *(
             pytest.param(kind, size, marks=pytest.mark.gpu)
             for kind in ("mirror", "periodic", "back", "body")

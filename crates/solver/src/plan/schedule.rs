@@ -42,6 +42,10 @@ impl Pass {
 pub type ExchangeId = usize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "a step has few, and a box is not `Copy`"
+)]
 pub enum Work {
     /// Computes a pass. With an exchange the rim comes first, and its messages travel while the
     /// interior is computed.
