@@ -70,7 +70,12 @@ def test_a_strong_tilt_gives_up_lumped_weights_in_a_uniform_medium(cpu):
     assert iterations(cpu.solve(problem)) in range(41, 51)
 
 
-def test_a_stencil_that_is_not_definite_keeps_lumped_weights(cpu):
+def test_a_tensor_is_solved_in_a_flow_that_slows_down(cpu):
+    problem = with_term(with_diagonals("tensor", [60, 62]), "- dxb(20 * (2 - x) * p)")
+    assert iterations(cpu.solve(problem)) <= 60
+
+
+def test_a_stencil_that_is_not_definite_is_still_solved(cpu):
     problem = conduction("0", [44, 46])
     problem["fields"]["r"]["init"] = "if(random(2) < 0.4, 1 / 30, 1)"
     problem = with_term(box(problem), "+ 30 * hx^2 * p")

@@ -267,6 +267,33 @@ def test_an_implicit_step_keeps_changes_below_the_tolerance(solve, precision, le
     assert np.ptp(result.u) / 2 == pytest.approx(decay, rel=0.01)
 
 
+@pytest.mark.parametrize(
+    "left",
+    [
+        "laplace(k * p)",
+        "dxb(k * dxf(p)) + dyb(k * dyf(p)) - dxb(p)",
+        "dxb((k + k[1, 0]) * dxf(p)) + dyb((k + k[0, 1]) * dyf(p)) + dx(k * dy(p)) + dy(k * dx(p))",
+    ],
+    ids=["a factor", "a flow", "diagonals"],
+)
+def test_probes_and_monitors_see_no_field_from_within_a_solve(solve, left):
+    """These work out their terms again on the way. The first step gives half the field of the last."""
+    result = solve(
+        f"""
+        grid: {{size: [60, 62]}}
+        fields:
+          p: {{boundary: 0}}
+          k: {{init: 'if(mod(i, 7) < 3 and mod(j, 7) < 3, 1000, 1)', boundary: symmetric}}
+        update: {{solve: '{left} = 1 + step', for: p}}
+        probes: {{seen: {{field: p, at: [30, 31]}}}}
+        monitor: {{field: p, every: 1, norm: max}}
+        steps: 2
+        """
+    )
+    np.testing.assert_allclose(result.seen.ravel()[:2], [0, result.p[30, 31] / 2], rtol=1e-5)
+    np.testing.assert_allclose(result.monitor["change"], abs(result.p).max() / 2, rtol=1e-5)
+
+
 def test_sources_probes_and_monitors_come_once_a_step(solve):
     result = solve(
         """

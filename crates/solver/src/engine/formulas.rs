@@ -79,7 +79,7 @@ pub fn prepare(setup: &Setup, block: &mut LocalBlock) -> Result<()> {
     let (steps, depth) = (problem.steps(), setup.plan.schedule.depth() as u64);
     let measured = batch::measured(setup, 0, steps.min(64 * depth + steps % depth) as usize);
     let work = setup.plan.schedule.batch_to(&measured, true);
-    device.prepare_with(&chosen, &Vec::from_iter(work.filter_map(Work::pass)))
+    device.prepare_with(&chosen, &Vec::from_iter(work.flat_map(Work::passes)))
 }
 
 /// Sets a field's own cells.

@@ -17,7 +17,7 @@ impl Engine {
             let measured = batch::measured(&self.setup, first, steps);
             let is_last = self.ends_run(first, steps);
             let work = self.setup.plan.schedule.batch_to(&measured, is_last);
-            for pass in work.filter_map(Work::pass) {
+            for pass in work.flat_map(Work::passes) {
                 let pass = Pass { step: 0, ..pass };
                 if !self.prepared.contains(&pass) {
                     self.prepared.push(pass);

@@ -125,7 +125,7 @@ impl Hierarchy {
         Ok(true)
     }
 
-    /// Leaves no level with links, and no remedy. Diagonals are lumped into the axes again.
+    /// Leaves no level with links. Diagonals are lumped into the axes again.
     fn join_pairs(&mut self, machine: &mut Machine, solve: &Solve) -> Result<()> {
         if self.levels[0].form.has_links {
             let survey = Survey::of(machine, &mut self.levels[0], solve, self.nature.scaling)?;
@@ -144,9 +144,9 @@ impl Hierarchy {
     pub fn outlook(&self, machine: &mut Machine, solve: &Solve) -> Result<Outlook> {
         let (finest, nature) = (&self.levels[0], &self.nature);
         let is_star = solve.operator.is_star;
-        // A flow that slows down leaves masses below 0 too. Lumped diagonals can look like a flow, and
-        // can cancel to what looks like a barrier.
-        let is_wave = nature.has_negative_mass && !(is_star && nature.is_skewed);
+        // A flow that slows down leaves masses below 0 too.
+        let is_wave = nature.has_negative_mass && !nature.is_skewed;
+        // Lumped diagonals can cancel to what looks like a barrier.
         if self.levels.len() == 1 || (is_star && self.remedy == Remedy::None) || is_wave {
             return Ok(Outlook::NoHelp);
         }
@@ -155,6 +155,9 @@ impl Hierarchy {
             self.remedy == Remedy::Links || !finest.form.has_mass
         } else if is_star && !nature.is_skewed {
             survey::rough_axes(machine, finest, nature)?.contains(&true)
+        } else if !is_star && nature.has_negative_mass {
+            // Lumped diagonals can look like a flow where there is a wave.
+            return Ok(Outlook::LastResort);
         } else if survey::has_jumps(machine, finest, nature)? {
             true
         } else {

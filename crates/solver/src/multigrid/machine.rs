@@ -15,7 +15,7 @@ use crate::plan::{BlockId, Partition};
 pub trait Stages {
     fn blocks(&mut self) -> &mut [LocalBlock];
 
-    /// For both stages from now on. It is [`Scaling::Written`] before a solve, and must be after it.
+    /// For all of them from now on. It is [`Scaling::Written`] before a solve, and must be after it.
     fn set_scaling(&mut self, scaling: Scaling) -> Result<()>;
 
     /// Gives a term on the `regions` of each block's own nodes.

@@ -72,15 +72,17 @@ pub enum Work {
 }
 
 impl Work {
-    /// The pass whose kernel it launches. That of a solve's links is compiled only if it is asked for.
-    pub fn pass(self) -> Option<Pass> {
-        match self {
-            Self::Pass { pass, .. }
-            | Self::Solve {
-                passes: [.., pass], ..
-            } => Some(pass),
-            _ => None,
-        }
+    /// The passes whose kernels it launches, apart from that of a solve's terms, which has run before it.
+    pub fn passes(self) -> impl Iterator<Item = Pass> {
+        let passes = match self {
+            Self::Pass { pass, .. } => [None, Some(pass)],
+            Self::Solve {
+                passes: [terms, links, residual],
+                ..
+            } => [(links != terms).then_some(links), Some(residual)],
+            _ => [None; 2],
+        };
+        passes.into_iter().flatten()
     }
 }
 
@@ -209,7 +211,7 @@ impl Schedule {
 
     /// The passes among a batch's work.
     pub fn passes(&self, measured: &[bool]) -> impl Iterator<Item = Pass> {
-        self.batch(measured).filter_map(Work::pass)
+        self.batch(measured).flat_map(Work::passes)
     }
 
     /// Whether a pass computes several levels, and so advances cells of its halo too.

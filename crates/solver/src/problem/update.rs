@@ -39,6 +39,7 @@ pub fn load(
             "an update has 1 to {MAX_STAGES} stages, not {all}{note}"
         )));
     }
+    compiler.set_observed(!file.probes.0.is_empty() || file.monitor.is_some());
     let mut step = compiler
         .step(&stages, &integrator, fields)
         .map_err(|(origin, error)| texts[origin].blame(error))?;

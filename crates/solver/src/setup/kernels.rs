@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use gridloom_stencil::ir::{FieldId, reads};
 use gridloom_stencil::program::{Program, Sweep};
 
-use crate::plan::{Plan, Work};
+use crate::plan::{Pass, Plan, Work};
 
 /// One trip through memory.
 #[derive(Clone, Debug)]
@@ -36,30 +36,22 @@ pub fn list(plan: &Plan) -> Vec<KernelSummary> {
     let unmeasured = vec![false; plan.schedule.depth()];
     let passes = plan.schedule.passes(&unmeasured);
     let carried = Vec::from_iter(passes.filter_map(|pass| pass.reducer));
-    let of_work = |work| match work {
-        Work::Pass { pass, .. }
-        | Work::Solve {
-            passes: [.., pass], ..
-        } => {
-            let name = name(program, pass.sweep) + pass.reducer.map_or("", |_| " and a reduction");
-            let read = program.loaded(pass.sweep, pass.reducer);
-            Some(summary(name, read, program.stored(pass.sweep)))
-        }
-        Work::Steer(steer) => {
-            let reducer = steer.reducer.filter(|own| !carried.contains(own))?;
-            let terms = &program.update.steering.reducers[reducer].terms;
-            Some(summary(
-                "reduction".into(),
-                reads(&terms.ops).map(|read| read.0).collect(),
-                vec![],
-            ))
-        }
-        Work::Exchange(_) | Work::Ghosts(_) | Work::Repeat { .. } => None,
+    let of_pass = |pass: Pass| {
+        let name = name(program, pass.sweep) + pass.reducer.map_or("", |_| " and a reduction");
+        let read = program.loaded(pass.sweep, pass.reducer);
+        summary(name, read, program.stored(pass.sweep))
     };
-    plan.schedule
-        .batch(&unmeasured)
-        .filter_map(of_work)
-        .collect()
+    let of_reducer = |work| {
+        let Work::Steer(steer) = work else {
+            return None;
+        };
+        let reducer = steer.reducer.filter(|own| !carried.contains(own))?;
+        let terms = &program.update.steering.reducers[reducer].terms;
+        let read = reads(&terms.ops).map(|read| read.0).collect();
+        Some(summary("reduction".into(), read, vec![]))
+    };
+    let of_work = |work: Work| work.passes().map(of_pass).chain(of_reducer(work));
+    plan.schedule.batch(&unmeasured).flat_map(of_work).collect()
 }
 
 fn name(program: &Program, sweep: Sweep) -> String {
@@ -67,6 +59,11 @@ fn name(program: &Program, sweep: Sweep) -> String {
     match (levels, sweep.levels / program.stages()) {
         _ if program.update.steering.solve_at(sweep.first).is_some() => {
             format!("stage {}, for each residual of a solve", first + 1)
+        }
+        _ if (program.update.steering.solve_at(sweep.first + 1))
+            .is_some_and(|solve| !solve.operator.is_star) =>
+        {
+            format!("stage {}, if a solve needs its diagonals", first + 1)
         }
         (1, _) => format!("stage {}", first + 1),
         (_, 0 | 1) => format!("stages {} to {}", first + 1, first + levels),

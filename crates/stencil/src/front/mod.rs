@@ -103,6 +103,7 @@ pub struct Compiler {
     dt: f64,
     precision: Precision,
     keeps_time: bool,
+    is_observed: bool,
     walls: Walls,
     /// Of every field.
     faces: HashMap<FieldId, Faces>,
@@ -129,6 +130,7 @@ impl Compiler {
             dt: 1.0,
             precision: Precision::F64,
             keeps_time: false,
+            is_observed: false,
             walls: Walls::default(),
             faces: HashMap::new(),
             extents: HashMap::new(),
@@ -137,6 +139,11 @@ impl Compiler {
             scalars: vec![],
             unshortened: vec![],
         }
+    }
+
+    /// Says whether there are probes or monitors, which act in the first stage of a step.
+    pub fn set_observed(&mut self, is_observed: bool) {
+        self.is_observed = is_observed;
     }
 
     pub fn set_precision(&mut self, precision: Precision) {

@@ -1,5 +1,5 @@
 //! From the equation of a `solve` to its stages: one for the terms of its rows, from which
-//! multigrid is built, and one for its residual.
+//! multigrid is built, one for the links of any diagonals, and one for its residual.
 
 use std::collections::BTreeMap;
 
@@ -10,6 +10,7 @@ use super::scope::Role;
 use super::site::Site;
 use super::step::{Auxiliary, Lowered, Step};
 use super::terms::{Scaled, is_last};
+use super::update::add_idle_stage;
 use super::{Compiler, Faces, Place, finite};
 use crate::ir::graph::{FIELDS, Graph, Limit};
 use crate::ir::{
@@ -79,6 +80,11 @@ impl Compiler {
             let kept = step.field(Auxiliary::RightSide);
             step.push(&self.graph, &vec![(kept, right)])?;
             right = self.graph.intern(Op::Read(kept, [0; 3]));
+            site.stage += 1;
+        }
+        // The stage of the terms can run again after the unknown has changed.
+        if step.stages.is_empty() && self.is_observed {
+            add_idle_stage(step);
             site.stage += 1;
         }
         let message = |limit: Limit| limit.message();

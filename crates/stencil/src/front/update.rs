@@ -211,7 +211,7 @@ impl Step {
 }
 
 /// Adds a stage that changes nothing of the problem's.
-fn add_idle_stage(step: &mut Step) {
+pub(super) fn add_idle_stage(step: &mut Step) {
     let outputs = vec![(step.field(Auxiliary::Residual), 0)];
     step.stages.push(Stage {
         ops: vec![Op::Const(0.0)],

@@ -17,9 +17,9 @@ pub enum Global {
     Reduction(usize),
     /// A reduction as the text gives it, which has no stage yet. Only in the front end.
     Unplaced(usize),
-    /// Which [`Term`] the first stage of a solve is to give.
+    /// Which [`Term`] a solve is to give.
     Term,
-    /// The [`Scaling`] of both of its stages.
+    /// The [`Scaling`] of all its stages.
     Scaling,
 }
 
