@@ -75,6 +75,20 @@ def test_a_tensor_is_solved_in_a_flow_that_slows_down(cpu):
     assert iterations(cpu.solve(problem)) <= 60
 
 
+def test_a_wave_in_a_tensor_keeps_pairs(cpu):
+    """Lumped, it looks like a flow. With links it takes 137 iterations."""
+    left = "dxb((k + k[1, 0]) * dxf(p)) + dyb((k + k[0, 1]) * dyf(p))"
+    equation = f"{left} + dx(k * dy(p)) + dy(k * dx(p)) + 0.15 * p = 1"
+    k = {"init": "if(random(3) < 0.4, 30, 1)", "boundary": "symmetric"}
+    problem = {
+        "grid": {"size": [60, 62]},
+        "fields": {"p": {"boundary": 0}, "k": k},
+        "update": {"solve": equation, "for": "p"},
+        "steps": 1,
+    }
+    assert iterations(cpu.solve(problem)) <= 70
+
+
 def test_a_stencil_that_is_not_definite_is_still_solved(cpu):
     problem = conduction("0", [44, 46])
     problem["fields"]["r"]["init"] = "if(random(2) < 0.4, 1 / 30, 1)"

@@ -188,6 +188,10 @@ impl Hierarchy {
         terms::load_links(machine, &mut self.levels[0], solve, self.nature.scale)?;
         self.nature.is_symmetric = self.levels[0].form.is_symmetric;
         self.nature.is_skewed = !self.nature.is_symmetric;
+        // With no flow after all, masses below 0 are a wave's.
+        if self.nature.is_symmetric && self.nature.has_negative_mass {
+            return self.join_pairs(machine, solve);
+        }
         if self.remedy == Remedy::None {
             self.remedy = Remedy::PrunedLinks;
         }
