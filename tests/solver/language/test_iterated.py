@@ -277,7 +277,7 @@ def test_an_implicit_step_keeps_changes_below_the_tolerance(solve, precision, le
     ids=["a factor", "a flow", "diagonals"],
 )
 def test_probes_and_monitors_see_no_field_from_within_a_solve(solve, left):
-    """These work out their terms again on the way. The first step gives half the field of the last."""
+    """These work out their terms again on the way. The first step gives half the last field."""
     result = solve(
         f"""
         grid: {{size: [60, 62]}}
