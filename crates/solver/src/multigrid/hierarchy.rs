@@ -150,24 +150,24 @@ impl Hierarchy {
         if self.levels.len() == 1 || (is_star && self.remedy == Remedy::None) || is_wave {
             return Ok(Outlook::NoHelp);
         }
-        let helps = if is_star && self.is_all_linked() {
-            // Pruning may have emptied pores that only a weak mass holds, and then pairs do better.
-            self.remedy == Remedy::Links || !finest.form.has_mass
-        } else if is_star && !nature.is_skewed {
-            survey::rough_axes(machine, finest, nature)?.contains(&true)
-        } else if !is_star && nature.has_negative_mass {
-            // Lumped diagonals can look like a flow where there is a wave.
-            return Ok(Outlook::LastResort);
-        } else if survey::has_jumps(machine, finest, nature)? {
-            true
-        } else {
-            return Ok(Outlook::LastResort);
-        };
-        Ok(if helps {
-            Outlook::Helps
-        } else {
-            Outlook::NoHelp
-        })
+        if is_star && (self.is_all_linked() || !nature.is_skewed) {
+            let helps = match self.is_all_linked() {
+                // Pruning may have emptied pores that only a weak mass holds, and then pairs do better.
+                true => self.remedy == Remedy::Links || !finest.form.has_mass,
+                false => survey::rough_axes(machine, finest, nature)?.contains(&true),
+            };
+            return Ok(if helps {
+                Outlook::Helps
+            } else {
+                Outlook::NoHelp
+            });
+        }
+        // Lumped diagonals can look like a flow where there is a wave.
+        let may_be_wave = !is_star && nature.has_negative_mass;
+        match !may_be_wave && survey::has_jumps(machine, finest, nature)? {
+            true => Ok(Outlook::Helps),
+            false => Ok(Outlook::LastResort),
+        }
     }
 
     /// Interpolates from the finest level on. A pair's weight is that of the faces between it and the

@@ -6,7 +6,7 @@ use gridloom_stencil::region::Region;
 use super::levels::{Shape, Span};
 use super::machine::{Machine, Route};
 use super::routes::{self, Wanted};
-use crate::device::multigrid::links::{self, LINKS};
+use crate::device::multigrid::links;
 use crate::device::multigrid::{Array, Cells, Kind, Matrix, Task};
 
 /// In a uniform matrix, only so many planes or rows at each end of a block differ from the rest.
@@ -56,8 +56,8 @@ impl Form {
     pub fn terms(self, axes: &[usize]) -> Vec<Name> {
         let sides = 0..2 - usize::from(self.is_symmetric);
         if self.has_links {
-            let numbers = links::offsets(links::set_of(axes.iter().copied())).map(links::number);
-            let links = (numbers.filter(|&number| number < LINKS))
+            let before = links::offsets(links::set_of(axes.iter().copied())).before();
+            let links = (before.map(links::number))
                 .flat_map(|number| sides.clone().map(move |way| Name::Link(way, number)));
             return links.chain([Name::Mass]).collect();
         }

@@ -8,7 +8,7 @@ use super::failure::Fault;
 use super::level::{CYCLE, EDGE, Form, Level, Name, Part};
 use super::machine::Machine;
 use super::routes::Wanted;
-use crate::device::multigrid::links::{self, LINKS};
+use crate::device::multigrid::links;
 use crate::device::multigrid::{Kind, SUMS, Sum, Task};
 
 /// About the size of the largest rows in a matrix. That leaves most of f32's range to smaller ones.
@@ -158,13 +158,12 @@ impl Terms<'_> {
 
     fn load_links(&mut self, machine: &mut Machine) -> Result<()> {
         let term = |offset: Node, sign: i64| Term::Link(offset.map(|step| (sign * step) as i32));
-        let before = links::offsets(links::set_of(machine.axes.iter().copied()))
-            .take_while(|&offset| links::number(offset) < LINKS);
+        let before = links::offsets(links::set_of(machine.axes.iter().copied())).before();
         self.finest.set_form(machine, Form::linked(true))?;
         self.evaluate(machine, Term::Link([0; 3]))?;
         self.take(machine, Kind::Term, Some(Name::Mass))?;
         let mut is_symmetric = true;
-        for offset in before.clone() {
+        for offset in before {
             let name = Name::Link(0, links::number(offset));
             self.evaluate(machine, term(offset, 1))?;
             self.take(machine, Kind::Term, Some(name))?;

@@ -21,8 +21,11 @@ pub fn weave(program: &Program, straight: Vec<Work>) -> Vec<Work> {
                 if let Some(solve) = steering.solve_at(stage) {
                     // Only the pass of the terms runs unasked.
                     let terms = *solve.stages().start();
-                    let is_next = |work: &Work| matches!(work, Work::Pass { pass, .. } if *pass == passes[terms + 1]);
-                    woven.truncate(woven.iter().rposition(is_next).expect("it has been added"));
+                    let next = Some(passes[terms + 1]);
+                    let place = woven
+                        .iter()
+                        .rposition(|work: &Work| work.passes().next() == next);
+                    woven.truncate(place.expect("it has been added"));
                     let passes = [passes[terms], passes[stage - 1], passes[stage]];
                     woven.push(Work::Solve { passes, exchange });
                 }

@@ -36,6 +36,12 @@ impl Offsets {
         Self(self.0 & !(1 << LINKS))
     }
 
+    /// Those of the neighbours before a node, whose links it keeps.
+    #[inline(always)]
+    pub fn before(self) -> Self {
+        Self(self.0 & ((1 << LINKS) - 1))
+    }
+
     /// Those along just one axis.
     #[inline(always)]
     pub fn faces(self) -> Self {

@@ -45,8 +45,7 @@ impl<'a> Piece<'a> {
     #[inline(always)]
     pub(super) fn kept_links(self) -> impl Iterator<Item = (Node, [Array; 2])> {
         let matrix = &self.task.matrix;
-        let before = (self.neighbours()).take_while(|&offset| links::number(offset) < LINKS);
-        before.map(|offset| {
+        self.neighbours().before().map(|offset| {
             let array = |way: usize| matrix.inverse.at(matrix.links[way][links::number(offset)]);
             (offset, [array(0), array(1)])
         })
