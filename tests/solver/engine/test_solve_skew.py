@@ -157,11 +157,12 @@ def skewed(kind, size):
     ],
     ids=str,
 )
-def test_a_gpu_changes_no_bit(cpu, gpu, kind, size):
+def test_devices_and_ranks_change_no_bit(cpu, gpu, kind, size):
     problem = skewed(kind, size)
     expected = cpu.solve(problem)
     assert iterations(expected) <= 20
     assert_same_solve(gpu.solve(problem), expected)
+    assert_same_solve(cpu.solve(problem, ranks=4), expected)
 
 
 @pytest.mark.parametrize(
