@@ -56,7 +56,8 @@ def media(size: list[int]) -> dict[str, list[Mask]]:
 class Case:
     metal: Mask
     mean: str
-    has_obstacle: bool
+    # The nodes of obstacles.
+    blocked: Mask | None
     spacing: str | list[float] = "1 / nx"
     boundary: int | dict[str, object] = 0
     shift: float = 0
@@ -82,7 +83,7 @@ def random_case(seed: int) -> Case:
     return Case(
         metal ^ any_of([False, False, True]),
         any_of([*MEANS, "k"]),
-        has_obstacle=random.random() < 0.2,
+        blocked=ball(size, 0.2) if random.random() < 0.2 else None,
         spacing=(any_of([1, 3, 4, 12, 12, 100]) ** random.random(len(size))).tolist(),
         boundary={axis: any_of(walls) for axis in "xyz"[: len(size)]},
         shift=any_of([0, 0, 0, 1e-4, 1e-2]),
@@ -105,18 +106,35 @@ def tensor_case(seed: int) -> Case:
     case, cross = random_case(seed), np.random.default_rng([seed, 2]).uniform(-0.6, 0.6)
     assert isinstance(case.boundary, dict)
     boundary = case.boundary | {"x": 0}
-    return dataclasses.replace(
-        case, mean=MEANS[1], has_obstacle=False, boundary=boundary, cross=cross
-    )
+    return dataclasses.replace(case, mean=MEANS[1], blocked=None, boundary=boundary, cross=cross)
 
 
-KINDS = {"plain": random_case, "skewed": skewed_case, "tensor": tensor_case}
+def porous_case(seed: int) -> Case:
+    """That case among small obstacles, up to the share that closes all ways. A third have no jumps."""
+    case, random = random_case(seed), np.random.default_rng([seed, 3])
+    size, width = case.metal.shape, random.choice([1, 1, 2, 3, 8])
+    share = random.uniform(0.05, 0.38 if len(size) == 2 else 0.65)
+    blocked = random.random(size)[tuple(np.indices(size) // width)] < share
+    case = dataclasses.replace(case, blocked=blocked, metal=case.metal & (seed % 3 > 0))
+    if seed % 2 == 0:
+        # An implicit step, which reaches into closed pores too.
+        shift = 10 ** random.uniform(-4, -1)
+        return dataclasses.replace(case, shift=shift, source=f"{shift} * free * random(1)")
+    # A pressure between two walls, and no source.
+    assert isinstance(case.boundary, dict)
+    boundary = {"xmin": {"value": 1}, "xmax": 0} | {
+        at: case.boundary[at] for at in "yz"[: len(size) - 1]
+    }
+    return dataclasses.replace(case, boundary=boundary, shift=0, source="0")
+
+
+KINDS = {"plain": random_case, "skewed": skewed_case, "tensor": tensor_case, "porous": porous_case}
 
 
 def iterations(gridloom: str, case: Case) -> int:
     """FAILED if it does not converge."""
     metal = case.metal
-    face = f"free * free{{0}} * {case.mean}" if case.has_obstacle else case.mean
+    face = f"free * free{{0}} * {case.mean}" if case.blocked is not None else case.mean
     steps = zip("xyz", np.eye(metal.ndim, dtype=int).tolist(), strict=False)
     left = " + ".join(f"d{axis}b({face.format(step)} * d{axis}f(p))" for axis, step in steps)
     if case.speed:
@@ -124,8 +142,8 @@ def iterations(gridloom: str, case: Case) -> int:
     if case.cross:
         left += f" + {case.cross} * (dx(k * dy(p)) + dy(k * dx(p)))"
     arrays = {"k": np.where(metal, 1000.0, 1.0), "free": np.ones(metal.shape)}
-    if case.has_obstacle:
-        arrays["free"][ball(list(metal.shape), 0.2)] = 0
+    if case.blocked is not None:
+        arrays["free"][case.blocked] = 0
     walls = case.boundary if isinstance(case.boundary, dict) else {}
     around = {"all": "symmetric"} | {at: wall for at, wall in walls.items() if wall in SHARED_WALLS}
     fields = {name: {"init": {"file": f"{name}.npy"}, "boundary": around} for name in arrays}
@@ -165,8 +183,9 @@ def main() -> None:
         return
     for size in SIZES:
         for name, all_metal in media(size).items():
+            blocked = ball(size, 0.2) if name == AROUND else None
             counts = [
-                [iterations(gridloom, Case(own, mean, name == AROUND)) for mean in MEANS]
+                [iterations(gridloom, Case(own, mean, blocked)) for mean in MEANS]
                 for own in all_metal
             ]
             print(f"{size} {name}: {np.min(counts)} to {np.max(counts)} {counts}", flush=True)

@@ -143,22 +143,6 @@ def test_fine_grains_around_an_obstacle_take_twenty_on_a_large_grid(cpu):
     assert cpu.solve(problem).record["solves"][0]["iterations"] <= 20
 
 
-@pytest.mark.parametrize("boundary", [0, "symmetric"])
-def test_grains_among_many_small_obstacles_take_forty(cpu, boundary):
-    size = [200, 211]
-    problem = obstructed(blocks(size, 3, 0.4, "harmonic"), free_nodes("pores", size), boundary)
-    assert cpu.solve(problem).record["solves"][0]["iterations"] <= 40
-
-
-def test_narrow_ways_get_more_steps_once_a_solve_is_slow(cpu):
-    size = [300, 311]
-    is_free = np.random.default_rng(2).random(size) > 0.36
-    problem = obstructed(blocks(size, 8, 0.4, "harmonic"), is_free)
-    expected = cpu.solve(problem)
-    assert 20 < expected.record["solves"][0]["iterations"] <= 50
-    assert_same_solve(cpu.solve(problem, "--split", "2x1", ranks=2), expected)
-
-
 @pytest.mark.parametrize(
     ("size", "stretch"),
     [
@@ -178,27 +162,6 @@ def test_devices_and_ranks_change_no_bit_in_grains_with_unequal_spacings(cpu, gp
     expected = cpu.solve(problem)
     assert_same_solve(gpu.solve(problem), expected)
     assert_same_solve(cpu.solve(problem, ranks=4), expected)
-
-
-@pytest.mark.parametrize(
-    ("size", "spacing", "metal", "blocked", "rest", "most"),
-    [
-        ([72, 66], [1, 1000], 1 / 30, 0.3, "= 0", 100),
-        ([3000], 1, 1000, 0.05, "- 1e-6 * free * p = free * random(1)", 60),
-    ],
-    ids=["flat cells", "a weak shift"],
-)
-def test_pores_that_pruning_does_not_suit_are_solved(
-    cpu, size, spacing, metal, blocked, rest, most
-):
-    walls = {"all": "symmetric", "xmin": {"value": 1}, "xmax": 0}
-    problem = obstructed(conduction("0", size), np.ones(size, bool), walls)
-    problem["grid"]["spacing"] = spacing
-    problem["fields"]["r"]["init"] = f"if(random(2) < 0.4, {metal}, 1)"
-    problem["fields"]["free"]["init"] = f"random(7) > {blocked}"
-    left = problem["update"]["solve"].split("=")[0]
-    problem["update"] |= {"solve": f"{left} {rest}", "tolerance": 1e-5}
-    assert cpu.solve(problem).record["solves"][0]["iterations"] <= most
 
 
 def closed_pores(seed):

@@ -86,7 +86,7 @@ WALLED = "dxb((i != 9 and i != 10) * dxf(p)) + dyb((i != 10) * dyf(p))"
         (solving("laplace(p) + 3 * p = random(1)"), ["not be definite", "It was 1 after 0"]),
         (
             "grid: {size: [20, 21], spacing: 1 / nx}\nsteps: 1\nfields: {p: {}}\n"
-            "update: {solve: laplace(p) + 3000 * p = 1, for: p, at_most: 5000}",
+            "update: {solve: laplace(p) + 2500 * p = 1, for: p, at_most: 5000}",
             ["wrong sign, as in laplace(p) + k^2 * p"],
         ),
         (

@@ -75,6 +75,43 @@ impl Comm {
         received
     }
 
+    /// Sends each value to its rank, and gives those that have come. A rank's own are not copied.
+    pub(crate) fn all_to_all<T: Serialize + DeserializeOwned>(
+        &self,
+        sent: Vec<(usize, T)>,
+    ) -> Vec<T> {
+        let mut by_rank = Vec::from_iter((0..self.size()).map(|_| vec![]));
+        (sent.into_iter()).for_each(|(rank, value)| by_rank[rank].push(value));
+        let mut all = std::mem::take(&mut by_rank[self.rank()]);
+        let Some(mpi) = self.several() else {
+            return all;
+        };
+        let (mut lengths, mut sent) = (vec![0; self.size()], vec![]);
+        for (rank, values) in by_rank
+            .into_iter()
+            .enumerate()
+            .filter(|(_, own)| !own.is_empty())
+        {
+            // These hold large arrays of numbers, which as JSON would be slow.
+            let bytes = postcard::to_stdvec(&values).expect("plain data has a form");
+            lengths[rank] = bytes.len();
+            sent.push((rank, bytes));
+        }
+        let mut due = vec![0_usize; self.size()];
+        mpi.all_to_all_into(&lengths[..], &mut due[..]);
+        for bytes in self.trade(
+            sent,
+            due.into_iter()
+                .enumerate()
+                .filter(|&(_, length)| length > 0),
+        ) {
+            all.extend(
+                postcard::from_bytes::<Vec<T>>(&bytes).expect("all ranks run the same code"),
+            );
+        }
+        all
+    }
+
     /// Values must be below 2^63, since some MPIs compare unsigned numbers as signed ones.
     pub(crate) fn all_min(&self, value: u64) -> u64 {
         let mut least = value as i64;

@@ -4,6 +4,7 @@
 use anyhow::Result;
 use gridloom_stencil::ir::Solve;
 
+use super::aggregates::Aggregates;
 use super::failure::Fault;
 use super::influence;
 use super::interpolation::Interpolation;
@@ -15,7 +16,6 @@ use super::routes::Wanted;
 use super::smoother::{self, Smoothing};
 use super::stability;
 use super::survey::{self, Nature, Remedy, Survey};
-use super::terms;
 use crate::device::multigrid::{Kind, Task};
 
 /// Along an axis, since tasks count in 32 bits.
@@ -26,32 +26,26 @@ const SMALL: usize = 64;
 
 /// Where the remedy starts.
 #[derive(Clone, Copy, PartialEq)]
-enum Start {
+pub enum Start {
     Nowhere,
-    /// At the level above the first loose one, which has already blurred the gaps.
+    /// Once a level is loose. Links start at the one above it, which has already blurred the gaps.
     Loose,
     Finest,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Outlook {
-    NoHelp,
-    Helps,
-    /// It would cut the iterations, but they are cheap.
-    LastResort,
 }
 
 pub struct Hierarchy {
     pub levels: Vec<Level>,
     /// For each level that is followed by itself in fewer blocks, the routes there and back.
     pub gathers: Vec<Option<[Route; 2]>>,
+    /// In place of all levels but the finest.
+    pub aggregates: Option<Aggregates>,
     /// For each level.
     pub smoothing: Vec<Smoothing>,
     looseness: Vec<Looseness>,
     pub nature: Nature,
     /// See [`Survey::strengths`].
     strengths: [f64; 3],
-    remedy: Remedy,
+    pub remedy: Remedy,
     /// In the course of a solve. The next must assemble it again, as a resumed run would.
     pub is_altered: bool,
 }
@@ -72,6 +66,7 @@ impl Hierarchy {
         Ok(Self {
             levels: vec![Level::new(machine, shape, solve.operator.is_uniform)?],
             gathers: vec![],
+            aggregates: None,
             smoothing: vec![],
             looseness: vec![],
             nature: Nature::default(),
@@ -89,7 +84,7 @@ impl Hierarchy {
         solve: &Solve,
         may_balance: bool,
     ) -> Result<Result<(), Fault>> {
-        (self.nature, self.is_altered) = (Nature::default(), false);
+        (self.nature, self.is_altered, self.aggregates) = (Nature::default(), false, None);
         let survey = match Survey::best(machine, &mut self.levels[0], solve, may_balance)? {
             Ok(survey) => survey,
             Err(fault) => return Ok(Err(fault)),
@@ -104,29 +99,22 @@ impl Hierarchy {
         machine.flush().map(Ok)
     }
 
+    /// Puts aggregates in place of all levels but the finest.
+    pub fn aggregate(&mut self, machine: &mut Machine) -> Result<()> {
+        machine.flush()?;
+        self.levels.truncate(1);
+        self.levels[0].shape.grid.is_coarsened = [0; 3];
+        (self.gathers, self.smoothing) = (vec![None], vec![smoother::above_aggregates()]);
+        self.aggregates = Some(Aggregates::new(machine, &self.levels[0])?);
+        Ok(())
+    }
+
     pub fn has_links(&self) -> bool {
         self.levels.iter().any(|level| level.form.has_links)
     }
 
-    /// Whether it has links that need not be definite: skewed ones, or those of a stencil with diagonals.
-    pub fn has_risky_links(&self) -> bool {
-        self.has_links() && (self.nature.is_skewed || self.levels[0].form.has_links)
-    }
-
-    /// Goes back to pairs if the links are risky or pruned, and says whether they were. Pruning tells a
-    /// closed region by a threshold, and can miss one, while pairs give it exact zeros.
-    pub fn retreat(&mut self, machine: &mut Machine, solve: &Solve) -> Result<bool> {
-        let is_pruned = self.remedy == Remedy::PrunedLinks && self.has_links();
-        if !is_pruned && !self.has_risky_links() {
-            return Ok(false);
-        }
-        self.join_pairs(machine, solve)?;
-        self.is_altered = true;
-        Ok(true)
-    }
-
     /// Leaves no level with links. Diagonals are lumped into the axes again.
-    fn join_pairs(&mut self, machine: &mut Machine, solve: &Solve) -> Result<()> {
+    pub fn join_pairs(&mut self, machine: &mut Machine, solve: &Solve) -> Result<()> {
         if self.levels[0].form.has_links {
             let survey = Survey::of(machine, &mut self.levels[0], solve, self.nature.scaling)?;
             self.nature = survey.expect("the terms are as before").nature;
@@ -135,78 +123,14 @@ impl Hierarchy {
         self.coarsen(machine, solve, Start::Nowhere)
     }
 
-    /// Whether the level after the finest has links, and so all others too.
-    fn is_all_linked(&self) -> bool {
-        (self.levels.get(1)).is_some_and(|level| level.form.has_links)
-    }
-
-    /// What [`Self::escalate`] is likely to do for a slow solve. Collective.
-    pub fn outlook(&self, machine: &mut Machine, solve: &Solve) -> Result<Outlook> {
-        let (finest, nature) = (&self.levels[0], &self.nature);
-        let is_star = solve.operator.is_star;
-        // A flow that slows down leaves masses below 0 too.
-        let is_wave = nature.has_negative_mass && !nature.is_skewed;
-        // Lumped diagonals can cancel to what looks like a barrier.
-        if self.levels.len() == 1 || (is_star && self.remedy == Remedy::None) || is_wave {
-            return Ok(Outlook::NoHelp);
-        }
-        if is_star && (self.is_all_linked() || !nature.is_skewed) {
-            let helps = match self.is_all_linked() {
-                // Pruning may have emptied pores that only a weak mass holds, and then pairs do better.
-                true => self.remedy == Remedy::Links || !finest.form.has_mass,
-                false => survey::rough_axes(machine, finest, nature)?.contains(&true),
-            };
-            return Ok(if helps {
-                Outlook::Helps
-            } else {
-                Outlook::NoHelp
-            });
-        }
-        // Lumped diagonals can look like a flow where there is a wave.
-        let may_be_wave = !is_star && nature.has_negative_mass;
-        match !may_be_wave && survey::has_jumps(machine, finest, nature)? {
-            true => Ok(Outlook::Helps),
-            false => Ok(Outlook::LastResort),
-        }
-    }
-
-    /// Interpolates from the finest level on. A pair's weight is that of the faces between it and the
-    /// next, which in a stack of layers is one layer taken by chance. So even small jumps can slow the
-    /// solve, and no looseness shows it. Most such media are still solved sooner by pairs.
-    ///
-    /// A stencil with diagonals gets its own weights first, by way of the auxiliary field. For any other,
-    /// levels that all interpolate already are smoothed more, which reaches further along narrow ways.
-    pub fn escalate(&mut self, machine: &mut Machine, solve: &Solve) -> Result<()> {
-        self.is_altered = true;
-        if solve.operator.is_star {
-            return match self.is_all_linked() {
-                true => self.plan_smoothing(machine, solve, true),
-                false => self.coarsen(machine, solve, Start::Finest),
-            };
-        }
-        let has_grains = self.has_grains(machine)?;
-        terms::load_links(machine, &mut self.levels[0], solve, self.nature.scale)?;
-        self.nature.is_symmetric = self.levels[0].form.is_symmetric;
-        self.nature.is_skewed = !self.nature.is_symmetric;
-        // With no flow after all, masses below 0 are a wave's.
-        if self.nature.is_symmetric && self.nature.has_negative_mass {
-            return self.join_pairs(machine, solve);
-        }
-        if self.remedy == Remedy::None {
-            self.remedy = Remedy::PrunedLinks;
-        }
-        self.link(machine, 1, has_grains)?;
-        self.plan_smoothing(machine, solve, false)
-    }
-
     /// Layers couple far more strongly along them than across, which the strengths do not show. The
     /// finest level must have no links. Collective.
-    fn has_grains(&self, machine: &mut Machine) -> Result<bool> {
+    pub fn has_grains(&self, machine: &mut Machine) -> Result<bool> {
         Ok(!survey::rough_axes(machine, &self.levels[0], &self.nature)?.contains(&false))
     }
 
     /// See [`smoother::plan`]. It goes back to pairs if a level has no steps that will do.
-    fn plan_smoothing(
+    pub fn plan_smoothing(
         &mut self,
         machine: &mut Machine,
         solve: &Solve,
@@ -257,7 +181,7 @@ impl Hierarchy {
     }
 
     /// Joins pairs of nodes until the remedy starts, and plans the smoothing.
-    fn coarsen(&mut self, machine: &mut Machine, solve: &Solve, start: Start) -> Result<()> {
+    pub fn coarsen(&mut self, machine: &mut Machine, solve: &Solve, start: Start) -> Result<()> {
         self.looseness.clear();
         let (form, mut is_loose) = (self.levels[0].form, start == Start::Finest);
         if !is_loose {
@@ -278,6 +202,9 @@ impl Hierarchy {
                 self.derive(machine, number, form)?;
             }
         }
+        if is_loose && self.remedy == Remedy::Aggregates {
+            return self.aggregate(machine);
+        }
         if is_loose {
             let has_grains = self.has_grains(machine)?;
             self.link(machine, self.levels[number].shape.depth.max(1), has_grains)?;
@@ -286,7 +213,7 @@ impl Hierarchy {
     }
 
     /// Gives links to the levels from a `depth` on.
-    fn link(&mut self, machine: &mut Machine, depth: usize, has_grains: bool) -> Result<()> {
+    pub fn link(&mut self, machine: &mut Machine, depth: usize, has_grains: bool) -> Result<()> {
         self.plan(machine, has_grains.then_some(depth - 1))?;
         let first = (self.levels).partition_point(|level| level.shape.depth < depth);
         self.looseness.truncate(first - 1);

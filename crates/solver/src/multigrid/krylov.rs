@@ -5,10 +5,11 @@ use anyhow::Result;
 use gridloom_stencil::ir::Solve;
 
 use super::fall::Fall;
-use super::hierarchy::{Hierarchy, Outlook};
+use super::hierarchy::Hierarchy;
 use super::level::{CYCLE, Level, Name};
 use super::machine::Machine;
 use super::pace::Pace;
+use super::remedies::{Escalation, Outlook};
 use super::routes::Wanted;
 use super::target::{Norm, Norms};
 use crate::device::multigrid::{Array, Kind, Task};
@@ -53,8 +54,8 @@ pub struct System<'a, 'm> {
     pub iterations: u64,
     /// Until it has been found slow.
     pub pace: Option<Pace>,
-    /// Whether the last round was cut short for [`Hierarchy::escalate`].
-    pub must_escalate: bool,
+    /// That for which the last round was cut short.
+    pub escalation: Option<Escalation>,
     /// The iterations before the last round of BiCGSTAB.
     pub round_began: u64,
 }
@@ -196,11 +197,11 @@ impl System<'_, '_> {
         if let Some(mut pace) = self.pace.take_if(is_slow) {
             match self.hierarchy.outlook(self.machine, self.solve)? {
                 Outlook::NoHelp => {}
-                Outlook::LastResort if pace.defer() => self.pace = Some(pace),
-                _ => self.must_escalate = true,
+                Outlook::LastResort(_) if pace.defer() => self.pace = Some(pace),
+                Outlook::Helps(to) | Outlook::LastResort(to) => self.escalation = Some(to),
             }
         }
-        Ok(self.must_escalate || self.are_links_overdue())
+        Ok(self.escalation.is_some() || self.are_links_overdue())
     }
 
     /// A round of conjugate gradients from a residual with this `norm`. Gives the norm that it takes

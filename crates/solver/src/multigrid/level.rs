@@ -81,6 +81,11 @@ impl Part {
         found.expect("the level has made room for it").1
     }
 
+    /// The address of its first node in a vector.
+    pub fn start(&self, name: Name) -> u64 {
+        self.array(name).moved(self.own.lo).address
+    }
+
     pub fn matrix(&self) -> Matrix {
         self.matrix
     }
@@ -292,6 +297,21 @@ impl Level {
     }
 }
 
+/// With a halo on each side, and one more node after it.
+fn padded(own: Region, axes: &[usize]) -> Region {
+    (axes.iter()).fold(own, |all, &axis| {
+        all.along(axis, own.lo[axis] - 1, own.hi[axis] + 2)
+    })
+}
+
+/// The rows in a plane of a block's vectors, and the cells in a row.
+pub fn padded_plane(own: Region, axes: &[usize]) -> [i64; 2] {
+    let [_, rows, columns] = padded(own, axes).size();
+    // Rows start on a cache line unless that wastes much.
+    let pitch = (columns as u64).next_multiple_of(if columns > 400 { 32 } else { 8 });
+    [rows, pitch as i64]
+}
+
 /// With `is_shared`, the planes or the rows between the edges have one place.
 fn allocate(
     machine: &mut Machine,
@@ -299,15 +319,10 @@ fn allocate(
     name: Name,
     is_shared: [bool; 2],
 ) -> Result<(Array, Cells)> {
-    let mut padded = part.own;
-    for &axis in machine.axes {
-        padded = padded.along(axis, part.own.lo[axis] - 1, part.own.hi[axis] + 2);
-    }
+    let padded = padded(part.own, machine.axes);
     let skip = [0, 1]
         .map(|axis| (part.own.size()[axis] - 2 * EDGE - 1).max(0) * i64::from(is_shared[axis]));
-    // Rows start on a cache line unless that wastes much.
-    let [planes, rows, columns] = padded.size();
-    let pitch = (columns as u64).next_multiple_of(if columns > 400 { 32 } else { 8 }) as i64;
+    let (planes, [rows, pitch]) = (padded.size()[0], padded_plane(part.own, machine.axes));
     let strides = [(rows - skip[1]) * pitch, pitch];
     let cells = (2 * MARGIN + (planes - skip[0]) * strides[0]) as usize;
     // The bytes for each four cells.

@@ -35,10 +35,8 @@ struct Message {
     boxes: Vec<Region>,
 }
 
-impl Message {
-    fn bytes(&self) -> usize {
-        4 * self.boxes.iter().map(Region::cells).sum::<usize>()
-    }
+fn bytes_of(boxes: &[Region]) -> usize {
+    4 * boxes.iter().map(Region::cells).sum::<usize>()
 }
 
 /// What this rank sends, and what it receives.
@@ -55,7 +53,7 @@ pub struct Machine<'a> {
 }
 
 impl Machine<'_> {
-    fn device(&mut self, slot: usize) -> &mut dyn Multigrid {
+    pub fn device(&mut self, slot: usize) -> &mut dyn Multigrid {
         self.stages.blocks()[slot].device.multigrid()
     }
 
@@ -163,23 +161,24 @@ impl Machine<'_> {
     ) -> Result<()> {
         let mut sent = Vec::with_capacity(sends.len());
         for message in sends {
-            let (x, mut bytes) = (from(message.slot), vec![0; message.bytes()]);
-            self.copy(message, |out| Task {
+            let (x, mut bytes) = (from(message.slot), vec![0; bytes_of(&message.boxes)]);
+            self.copy(message.slot, &message.boxes, |_, out| Task {
                 x,
                 out,
                 ..Task::default()
             })?;
-            let (device, buffer) = self.buffer(message)?;
+            let (device, buffer) = self.buffer(message.slot, &message.boxes)?;
             device.download(buffer, &mut bytes)?;
             sent.push((message.rank, bytes));
         }
         let due = receives
             .iter()
-            .map(|message| (message.rank, message.bytes()));
+            .map(|message| (message.rank, bytes_of(&message.boxes)));
         for (message, bytes) in receives.iter().zip(self.comm.trade(sent, due)) {
-            let (out, (device, buffer)) = (to(message.slot), self.buffer(message)?);
+            let (out, (device, buffer)) =
+                (to(message.slot), self.buffer(message.slot, &message.boxes)?);
             device.upload(buffer, &bytes)?;
-            self.copy(message, |x| Task {
+            self.copy(message.slot, &message.boxes, |_, x| Task {
                 x,
                 out,
                 ..Task::default()
@@ -188,10 +187,28 @@ impl Machine<'_> {
         Ok(())
     }
 
-    /// The device of a message, and its buffer, which grows until it holds any.
-    fn buffer(&mut self, message: &Message) -> Result<(&mut dyn Multigrid, &mut Cells)> {
-        let device = self.stages.blocks()[message.slot].device.multigrid();
-        let (buffer, bytes) = (&mut self.buffers[message.slot], message.bytes());
+    /// The values of some arrays in a box, one array after another.
+    pub fn read(&mut self, slot: usize, arrays: &[Array], region: Region) -> Result<Vec<f32>> {
+        let mut values = vec![0.0; arrays.len() * region.cells()];
+        let boxes = vec![region; arrays.len()];
+        self.copy(slot, &boxes, |number, out| Task {
+            x: arrays[number],
+            out,
+            ..Task::default()
+        })?;
+        let (device, buffer) = self.buffer(slot, &boxes)?;
+        device.download(buffer, bytemuck::cast_slice_mut(&mut values))?;
+        Ok(values)
+    }
+
+    /// A device and its buffer, which grows until it holds any `boxes`.
+    fn buffer(
+        &mut self,
+        slot: usize,
+        boxes: &[Region],
+    ) -> Result<(&mut dyn Multigrid, &mut Cells)> {
+        let device = self.stages.blocks()[slot].device.multigrid();
+        let (buffer, bytes) = (&mut self.buffers[slot], bytes_of(boxes));
         if buffer.as_ref().is_none_or(|(_, room)| *room < bytes) {
             device.flush()?;
             *buffer = Some((device.allocate(bytes / 4)?, bytes));
@@ -199,17 +216,22 @@ impl Machine<'_> {
         Ok((device, &mut buffer.as_mut().expect("it has been made").0))
     }
 
-    /// Copies each box of a message, by the task that `copy` makes of its place in the buffer.
-    fn copy(&mut self, message: &Message, copy: impl Fn(Array) -> Task) -> Result<()> {
-        let mut address = self.buffer(message)?.1.address;
-        for &region in &message.boxes {
+    /// Copies each box, by the task that `copy` makes of its number and its place in the buffer.
+    fn copy(
+        &mut self,
+        slot: usize,
+        boxes: &[Region],
+        copy: impl Fn(usize, Array) -> Task,
+    ) -> Result<()> {
+        let mut address = self.buffer(slot, boxes)?.1.address;
+        for (number, &region) in boxes.iter().enumerate() {
             let [_, rows, columns] = region.size();
             let packed = Array::around(region.lo, address, [rows * columns, columns], 4)?;
             self.run(
-                message.slot,
+                slot,
                 Task {
                     kind: Kind::Copy,
-                    ..copy(packed)
+                    ..copy(number, packed)
                 }
                 .on(region),
             )?;

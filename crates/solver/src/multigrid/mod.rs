@@ -12,6 +12,8 @@
 //! | `terms` | The finest matrix, from the stencil |
 //! | `survey` | What that turns out to be, and `skew` how far from symmetric |
 //! | `hierarchy` | The matrices of all levels |
+//! | `remedies` | When to give those up for others |
+//! | `aggregates` | Coarse levels that follow the matrix and not the grid |
 //! | `looseness` | How well the next level can stand for a level |
 //! | `interpolation` | From a level to the next and back, where pairs cannot be joined |
 //! | `influence` | The factors of residuals on their way down, for a skewed matrix |
@@ -28,6 +30,7 @@
 //! Every value is a function of the whole grid, and every sum free of its order. So devices, ranks
 //! and the split change no bit.
 
+mod aggregates;
 mod cycle;
 mod failure;
 mod fall;
@@ -40,6 +43,7 @@ mod levels;
 mod looseness;
 mod machine;
 mod pace;
+mod remedies;
 mod right_side;
 mod routes;
 mod scaling;

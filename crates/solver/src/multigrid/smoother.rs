@@ -30,6 +30,14 @@ const LEAST_LENGTH: i32 = 64;
 /// So many in all will do as well.
 const LEAST_NODES: f64 = 4096.0;
 
+/// A second pass starts from so many times the result of the first.
+const GUESS: f64 = 2.0;
+/// For a skewed matrix, the first can correct well over all of an error.
+const SKEWED_GUESS: f64 = 1.4;
+/// Aggregates correct only a quarter to a half of a smooth one. This keeps all shares between 0 and 1.23,
+/// while 3 would not keep the cycle definite.
+const AGGREGATED_GUESS: f64 = 2.5;
+
 /// What a cycle does on one level.
 #[derive(Clone)]
 pub struct Smoothing {
@@ -37,8 +45,29 @@ pub struct Smoothing {
     pub factors: Vec<f64>,
     /// The least eigenvalue that they are to damp, if they are Chebyshev's.
     pub lowest: f64,
-    /// Whether a second pass follows the first.
-    pub is_repeated: bool,
+    /// If a second pass follows the first, the factor of the result from which it starts.
+    pub repeat: Option<f64>,
+}
+
+impl Smoothing {
+    fn new(steps: usize, lowest: f64, repeat: Option<f64>) -> Self {
+        Self {
+            factors: chebyshev(steps, lowest),
+            lowest,
+            repeat,
+        }
+    }
+}
+
+/// That of the finest level, whose steps cost far less than those on sparse rows. Its second pass halves
+/// the iterations, in about the same time.
+pub fn above_aggregates() -> Smoothing {
+    Smoothing::new(6, 0.1, Some(AGGREGATED_GUESS))
+}
+
+/// That of a level of aggregates, with an even number of steps.
+pub fn of_aggregates(is_repeated: bool) -> Smoothing {
+    Smoothing::new(2, 0.3, is_repeated.then_some(AGGREGATED_GUESS))
 }
 
 /// For each level. It `is_thorough` for a solve that links have not made fast enough.
@@ -53,7 +82,7 @@ pub fn plan(
         let smoothing = Smoothing {
             factors: vec![0.8; 4],
             lowest: 0.0,
-            is_repeated: false,
+            repeat: None,
         };
         return vec![smoothing; levels.len()];
     }
@@ -113,11 +142,12 @@ pub fn plan(
             last = nodes;
         }
         let (steps, lowest) = steps(number, last < finest);
-        Smoothing {
-            factors: chebyshev(steps, lowest),
-            lowest,
-            is_repeated,
-        }
+        let guess = if nature.is_skewed {
+            SKEWED_GUESS
+        } else {
+            GUESS
+        };
+        Smoothing::new(steps, lowest, is_repeated.then_some(guess))
     }))
 }
 

@@ -108,7 +108,7 @@ fn attempt(
         has_residual: false,
         iterations,
         pace: Some(pace),
-        must_escalate: false,
+        escalation: None,
         round_began: iterations,
     };
     let mut history = vec![];
@@ -222,8 +222,8 @@ impl System<'_, '_> {
             history.push((iterations, distance));
             strikes = if is_falling { 0 } else { strikes + 1 };
             best = best.min(distance);
-            let must_escalate = std::mem::take(&mut self.must_escalate);
-            if must_escalate {
+            let escalation = self.escalation.take();
+            if escalation.is_some() {
                 (best, strikes) = (distance, 0);
             }
             match distance {
@@ -245,9 +245,12 @@ impl System<'_, '_> {
                 true => strikes > 0 || conjugate.is_none(),
                 false => strikes > 1 || self.are_links_overdue(),
             };
-            let mut is_remade = must_escalate;
-            if must_escalate {
-                self.hierarchy.escalate(self.machine, self.solve)?;
+            let mut is_remade = escalation.is_some();
+            if let Some(to) = escalation {
+                self.hierarchy.escalate(self.machine, self.solve, to)?;
+                // Links may be slow too.
+                let has_more = self.hierarchy.nature.suits_aggregates;
+                self.pace = has_more.then(|| Pace::new(self.solve.tolerance, false));
             } else if has_failed && self.hierarchy.retreat(self.machine, self.solve)? {
                 conjugate = self.is_symmetric().then_some(Conjugate::START);
                 (is_remade, best, strikes) = (true, distance, 0);

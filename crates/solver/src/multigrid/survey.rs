@@ -19,11 +19,14 @@ const PRUNED_EVENNESS: f64 = 5e-5;
 /// One below this share is at a jump. Obstacles in a medium with no jumps are left to pairs, which take
 /// a few more iterations but a fraction of the time.
 const JUMP: f64 = 1.0 / 40.0;
+const ANY_WEIGHT: f64 = f32::MIN_POSITIVE as f64;
 const ANY_SKEW: f64 = f32::MAX as f64;
 /// A node is at an interface if one of its two faces along an axis has under this share of both.
 const UNEVEN: f64 = 0.4;
 /// A medium is rough if its lines along some axis have more such nodes than this, on average.
 const ROUGH: f64 = 4.0;
+/// It is porous if as many are beside obstacles, and these are over this share of the line.
+const POROUS: f64 = 0.01;
 
 /// What the finest matrix turned out to be.
 #[derive(Clone, Copy, Debug, Default)]
@@ -39,8 +42,10 @@ pub struct Nature {
     pub is_balanced: bool,
     /// Whether it is too far from that for symmetric links.
     pub is_skewed: bool,
-    /// Whether its levels start with pairs however loose those are.
+    /// Whether any pairs that its levels start with are likely to be slow.
     pub tries_pairs: bool,
+    /// Whether it is like diffusion, and has no diagonals.
+    pub suits_aggregates: bool,
     /// Whether some wall is `reflect`.
     pub has_mirror: bool,
     /// Whether the rows of all planes are the same, away from the faces.
@@ -64,6 +69,8 @@ pub enum Remedy {
     Links,
     /// For a matrix in which some weights vanish.
     PrunedLinks,
+    /// For one with many obstacles, or with barriers.
+    Aggregates,
 }
 
 pub struct Survey {
@@ -137,26 +144,31 @@ impl Survey {
 
         // Besides those that are 0.
         let mut has_below = |share: f64| -> Result<bool> {
-            Ok(sums(Kind::Strengths, [share, f32::MIN_POSITIVE.into(), ANY_SKEW])?[3] > 0.0)
+            Ok(sums(Kind::Strengths, [share, ANY_WEIGHT, ANY_SKEW])?[3] > 0.0)
         };
         let beside_obstacles = if evenness < PRUNED_EVENNESS {
             BARRIER
         } else {
             barrier
         };
+        let is_plain = barriers == 0.0 && form.is_symmetric;
+        let has_barriers = barriers > 0.0 && has_below(beside_obstacles)?;
+        let may_be_loose = is_plain || has_below(JUMP * evenness)?;
+        let suits_aggregates = operator.is_star && skew <= Skew::Slight && negative == 0.0;
+        let has_obstacles = barriers > 0.0 && (form.is_symmetric || is_obstructed);
+        let is_porous = suits_aggregates && has_obstacles && is_porous(machine, finest)?;
         let remedy = match barriers > 0.0 {
-            false => Remedy::Links,
-            true if has_below(beside_obstacles)? => Remedy::None,
+            _ if is_porous || (has_barriers && suits_aggregates) => Remedy::Aggregates,
+            _ if has_barriers => Remedy::None,
             true => Remedy::PrunedLinks,
+            false => Remedy::Links,
         };
         // BiCGSTAB suffers from a closed region that pruning misses. In a flow or in three axes, pairs
         // are often many times faster, and links take so few iterations that they can start late.
         let has_three_axes = finest.shape.grid.size.iter().all(|&nodes| nodes > 1);
         let tries_pairs =
             is_obstructed || skew >= Skew::Flow || (skew == Skew::AtMirrors && has_three_axes);
-        let is_plain = barriers == 0.0 && form.is_symmetric;
-        let minds_looseness =
-            remedy != Remedy::None && !tries_pairs && (is_plain || has_below(JUMP * evenness)?);
+        let minds_looseness = may_be_loose && (is_porous || !(has_barriers || tries_pairs));
 
         let is_scaled = scaling != Scaling::Written;
         let nature = Nature {
@@ -167,7 +179,8 @@ impl Survey {
             is_symmetric: form.is_symmetric,
             is_balanced: skew == Skew::None,
             is_skewed: skew > Skew::Slight,
-            tries_pairs,
+            tries_pairs: tries_pairs || is_porous,
+            suits_aggregates,
             has_mirror: operator.is_halved.as_flattened().contains(&true),
             is_uniform: operator.is_uniform == [true; 2],
             is_singular: live > 0.0 && anchors == 0.0,
@@ -191,7 +204,7 @@ impl Survey {
 
 /// For each axis of more than one node, whether its lines cross several interfaces. Collective.
 pub fn rough_axes(machine: &mut Machine, finest: &Level, nature: &Nature) -> Result<Vec<bool>> {
-    let interfaces = interfaces(machine, finest, nature, UNEVEN)?;
+    let interfaces = interfaces(machine, finest, nature.is_skewed, [ANY_WEIGHT, UNEVEN])?;
     Ok(Vec::from_iter(
         interfaces.iter().map(|&count| count > ROUGH),
     ))
@@ -200,21 +213,35 @@ pub fn rough_axes(machine: &mut Machine, finest: &Level, nature: &Nature) -> Res
 /// Whether the medium is rough along some axis, or has a jump anywhere. Collective.
 pub fn has_jumps(machine: &mut Machine, finest: &Level, nature: &Nature) -> Result<bool> {
     Ok(rough_axes(machine, finest, nature)?.contains(&true)
-        || interfaces(machine, finest, nature, JUMP)?
+        || interfaces(machine, finest, nature.is_skewed, [ANY_WEIGHT, JUMP])?
             .iter()
             .any(|&count| count > 0.0))
 }
 
+/// Collective.
+fn is_porous(machine: &mut Machine, finest: &Level) -> Result<bool> {
+    let lengths = finest
+        .shape
+        .grid
+        .size
+        .into_iter()
+        .filter(|&nodes| nodes > 1);
+    let mut counts = interfaces(machine, finest, false, [0.0, BARRIER])?
+        .into_iter()
+        .zip(lengths);
+    Ok(counts.any(|(count, length)| count > ROUGH.max(POROUS * f64::from(length))))
+}
+
 /// For each axis of more than one node, the nodes on an average line at which one of the two faces has
-/// under a `share` of both.
+/// a weight of at least `least`, but under a `share` of both.
 fn interfaces(
     machine: &mut Machine,
     finest: &Level,
-    nature: &Nature,
-    share: f64,
+    is_skewed: bool,
+    [least, share]: [f64; 2],
 ) -> Result<Vec<f64>> {
     // A flow makes the two weights of a node differ, but not the lower weights of two nodes.
-    let without_flow = |matrix: Matrix| match nature.is_skewed {
+    let without_flow = |matrix: Matrix| match is_skewed {
         true => Matrix {
             repeats: 0,
             ..matrix.symmetric()
@@ -227,7 +254,7 @@ fn interfaces(
         size[axis] = finest.shape.grid.size[axis];
         finest.each(machine, Kind::Strengths, |_, task| Task {
             sums: 4,
-            numbers: [share, f32::MIN_POSITIVE.into(), ANY_SKEW],
+            numbers: [share, least, ANY_SKEW],
             grid: Grid { size, ..task.grid },
             matrix: without_flow(task.matrix),
             ..task

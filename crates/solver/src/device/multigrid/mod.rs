@@ -10,7 +10,7 @@ use anyhow::Result;
 use gridloom_stencil::ir::FieldId;
 
 pub use sum::Sum;
-pub use task::{Array, Grid, Kind, Matrix, SUMS, Task};
+pub use task::{Array, Grid, Kind, Matrix, SUMS, Sparse, Task};
 
 /// Zeroed cells on a device, which stay at their address until it is dropped.
 pub struct Cells {

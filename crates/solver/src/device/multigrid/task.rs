@@ -119,6 +119,21 @@ impl Matrix {
     }
 }
 
+/// The addresses of compressed sparse rows. A task has one of those for each of its columns, and its
+/// vectors have only an address.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct Sparse {
+    /// Of u32: where the entries of each row begin, and where the last end. With none, each row has one.
+    pub starts: u64,
+    /// Of i32: for each entry, a cell of `x`, or the complement of one of `ghosts`.
+    pub columns: u64,
+    /// For each entry and for each row, as in [`Matrix`]. `Gather` needs neither.
+    pub weights: u64,
+    pub masses: u64,
+    pub ghosts: u64,
+}
+
 /// The grid of a level. Flags are 0 or 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[repr(C)]
@@ -245,6 +260,12 @@ pub enum Kind {
     Prune,
     /// `out` is `a` or `-a` at random. Counts the nodes at which `x` is not within `b` of 0, and sums `x^2`.
     Noise,
+    /// `out` is the sum of `x` over the columns of a sparse row. Unless `a` is 0, it adds that.
+    Gather,
+    /// For sparse rows, `out = rhs - A x`.
+    SparseDefect,
+    /// For those, `out` is a step from `b * x`, or from 0 if there is none. It solves a row with no entries.
+    Sweep,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -267,10 +288,11 @@ pub struct Task {
     pub out: Array,
     pub matrix: Matrix,
     pub coarse: Matrix,
+    pub sparse: Sparse,
 }
 
 impl Task {
-    const WORDS: usize = 65 + 4 * LINKS;
+    const WORDS: usize = 70 + 4 * LINKS;
 
     pub fn region(&self) -> Region {
         Region {

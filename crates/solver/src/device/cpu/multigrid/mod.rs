@@ -7,6 +7,7 @@ mod links;
 mod looseness;
 mod piece;
 mod skew;
+mod sparse;
 mod vectors;
 
 use std::sync::Mutex;
@@ -128,6 +129,9 @@ fn perform<T: Real>(
                 (_, Kind::Ground) => piece.ground(),
                 (_, Kind::Prune) => piece.prune(),
                 (_, Kind::Noise) => piece.noise(room),
+                (_, Kind::Gather) => piece.gather(),
+                (_, Kind::SparseDefect) => piece.sparse_defect(),
+                (_, Kind::Sweep) => piece.sweep(),
             }
             for which in 0..piece.task.sums as usize {
                 sums[which].add(&room.terms[which][..piece.length]);

@@ -43,9 +43,8 @@ impl Kernels {
 }
 
 pub struct Tasks {
-    plain: Kernels,
-    /// Built for the first task that needs them.
-    linked: Option<Kernels>,
+    /// For each set. All but the plain ones are built for the first task that needs them.
+    kernels: [Option<Kernels>; Set::ALL.len()],
     tallies: Allocation,
     results: Allocation,
     /// Small tasks that are not launched yet, and the set whose `list` can run them.
@@ -62,8 +61,11 @@ impl Tasks {
             return Ok(None);
         };
         Ok(Some(Self {
-            plain: Kernels::new(toolchain, &source, Set::Plain)?,
-            linked: None,
+            kernels: [
+                Some(Kernels::new(toolchain, &source, Set::Plain)?),
+                None,
+                None,
+            ],
             tallies: toolchain.gpu.allocate(size_of::<[SolveTally; SUMS]>())?,
             results: toolchain.gpu.allocate(size_of::<[SolveSum; SUMS]>())?,
             waiting: vec![],
@@ -73,10 +75,7 @@ impl Tasks {
     }
 
     fn kernels(&self, set: Set) -> &Kernels {
-        match set {
-            Set::Plain => &self.plain,
-            Set::Linked => (self.linked.as_ref()).expect("they are built before a task is taken"),
-        }
+        (self.kernels[set as usize].as_ref()).expect("they are built before a task is taken")
     }
 
     fn kernel(&self, kind: Kind) -> &Function {
@@ -108,6 +107,7 @@ fn is_by_nodes(kind: Kind) -> bool {
             Kind::Copy | Kind::Wrap | Kind::Isolate | Kind::Coarsen
         ),
         Set::Linked => !matches!(kind, Kind::BondLooseness | Kind::Noise),
+        Set::Sparse => true,
     }
 }
 
@@ -118,6 +118,7 @@ fn is_listed(task: &Task) -> bool {
         Copy | Wrap | Start | Smooth | Prolong | Restrict => SMALL,
         // A thread has one node of these at a time, and more to load for it.
         Relax | Colour | Link | Defect | Interpolate | Distribute => SMALL / 8,
+        Gather | SparseDefect | Sweep => SMALL / 8,
         _ => return false,
     };
     task.sums == 0 && nodes(task) <= most
@@ -197,12 +198,12 @@ impl Multigrid for Cuda {
 
     unsafe fn run(&mut self, task: &Task) -> Result<()> {
         let (tasks, set) = (self.tasks.as_mut().expect(NONE), Set::of(task.kind));
-        if set == Set::Linked && tasks.linked.is_none() {
+        if tasks.kernels[set as usize].is_none() {
             let source = source(&self.block.program, set).expect(NONE);
-            tasks.linked = Some(Kernels::new(&self.toolchain, &source, set)?);
+            tasks.kernels[set as usize] = Some(Kernels::new(&self.toolchain, &source, set)?);
         }
         if is_listed(task) {
-            // Both lists take copies.
+            // All lists take copies.
             if set != tasks.waiting_set && !matches!(task.kind, Kind::Copy | Kind::Wrap) {
                 self.flush()?;
                 self.tasks.as_mut().expect(NONE).waiting_set = set;
@@ -255,7 +256,7 @@ impl Multigrid for Cuda {
         // SAFETY: it takes those two, and has a thread for each bin.
         unsafe {
             stream.launch(
-                &tasks.plain.collect,
+                &tasks.kernels(Set::Plain).collect,
                 [SUMS as i64, 1],
                 [64, 1],
                 &arguments,

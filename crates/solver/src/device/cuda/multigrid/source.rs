@@ -10,21 +10,22 @@ use crate::device::multigrid::{Kind, SUMS, Task};
 pub const THREADS: i64 = 128;
 pub const LIST_THREADS: i64 = 256;
 
-/// The kernels are in two modules, since few solves need the second, and it takes as long to compile.
+/// The kernels are in three modules, since most solves need only the first, and compiling takes seconds.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Set {
     Plain,
     Linked,
+    Sparse,
 }
 
 impl Set {
-    pub const ALL: [Self; 2] = [Self::Plain, Self::Linked];
+    pub const ALL: [Self; 3] = [Self::Plain, Self::Linked, Self::Sparse];
 
     pub fn of(kind: Kind) -> Self {
-        match Self::Linked.kinds().contains(&kind) {
-            true => Self::Linked,
-            false => Self::Plain,
-        }
+        let found = Self::ALL
+            .into_iter()
+            .find(|set| set.kinds().contains(&kind));
+        found.expect("each kind is in a set")
     }
 
     /// Each has a kernel of its name.
@@ -53,6 +54,7 @@ impl Set {
                 Prune,
                 Noise,
             ],
+            Self::Sparse => &[Gather, SparseDefect, Sweep],
         }
     }
 }
@@ -90,6 +92,7 @@ pub fn source(program: &Program, set: Set) -> Option<String> {
                 include_str!("skew.cu"),
                 include_str!("linked_kernels.cu"),
             ),
+            Set::Sparse => include_str!("sparse.cu"),
         },
     ];
     (!program.update.steering.solves.is_empty()).then(|| parts.join("\n"))

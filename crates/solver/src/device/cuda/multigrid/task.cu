@@ -54,6 +54,12 @@ struct Matrix {
     DEVICE bool is_symmetric() const { return weights[2][1] == weights[2][0] + 1; }
 };
 
+struct Sparse {
+    const unsigned* starts;
+    const int* columns;
+    const float *weights, *masses, *ghosts;
+};
+
 struct Grid {
     int size[3], is_periodic[3], is_halved[3][2], is_coarsened[3];
     float last_width[3];
@@ -72,6 +78,7 @@ struct Task {
     double numbers[3];
     Array field, x, rhs, other, with, out;
     Matrix matrix, coarse;
+    Sparse sparse;
 };
 static_assert(sizeof(Task) == TASK_BYTES, "as on the host");
 

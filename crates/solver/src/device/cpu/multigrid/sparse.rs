@@ -1,0 +1,106 @@
+//! The tasks on sparse rows, rounding for rounding as in `sparse.cu`.
+
+use std::ops::Range;
+
+use super::piece::Piece;
+
+impl Piece<'_> {
+    /// One value of an array of the task's rows or entries.
+    #[inline(always)]
+    fn load<T: Copy>(&self, address: u64, at: usize) -> T {
+        // SAFETY: as promised to `new`, the arrays hold all that the rows name.
+        unsafe { *(address as *const T).add(at) }
+    }
+
+    #[inline(always)]
+    fn own_rows(&self) -> Range<usize> {
+        self.node[2] as usize..self.node[2] as usize + self.length
+    }
+
+    #[inline(always)]
+    fn entries(&self, row: usize) -> Range<usize> {
+        match self.task.sparse.starts {
+            0 => row..row + 1,
+            starts => {
+                self.load::<u32>(starts, row) as usize..self.load::<u32>(starts, row + 1) as usize
+            }
+        }
+    }
+
+    /// That of `x` in the column of an entry.
+    #[inline(always)]
+    fn value(&self, entry: usize) -> f32 {
+        match self.load::<i32>(self.task.sparse.columns, entry) {
+            ghost @ ..0 => self.load(self.task.sparse.ghosts, !ghost as usize),
+            cell => self.load(self.task.x.address, cell as usize),
+        }
+    }
+
+    /// A row's `A x`, and its diagonal.
+    #[inline(always)]
+    fn row_product(&self, row: usize) -> [f32; 2] {
+        let (sparse, own) = (
+            &self.task.sparse,
+            self.load::<f32>(self.task.x.address, row),
+        );
+        let mass: f32 = self.load(sparse.masses, row);
+        self.entries(row)
+            .fold([mass * own, mass], |[product, diagonal], entry| {
+                let weight: f32 = self.load(sparse.weights, entry);
+                [
+                    weight.mul_add(own - self.value(entry), product),
+                    diagonal + weight,
+                ]
+            })
+    }
+
+    #[inline(always)]
+    pub fn gather(self) {
+        let (task, adds) = (self.task, self.task.numbers[0] != 0.0);
+        for (out, row) in self.write::<f32>(task.out).iter_mut().zip(self.own_rows()) {
+            let first = if adds { *out } else { 0.0 };
+            *out = self
+                .entries(row)
+                .fold(first, |sum, entry| sum + self.value(entry));
+        }
+    }
+
+    #[inline(always)]
+    pub fn sparse_defect(self) {
+        let (out, rhs) = (
+            self.write::<f32>(self.task.out),
+            self.read::<f32>(self.task.rhs),
+        );
+        for ((out, rhs), row) in out.iter_mut().zip(rhs).zip(self.own_rows()) {
+            *out = rhs - self.row_product(row)[0];
+        }
+    }
+
+    #[inline(always)]
+    pub fn sweep(self) {
+        let (task, [a, b, _]) = (self.task, self.task.numbers.map(|number| number as f32));
+        let (out, rhs) = (self.write::<f32>(task.out), self.read::<f32>(task.rhs));
+        for ((out, &rhs), row) in out.iter_mut().zip(rhs).zip(self.own_rows()) {
+            let ([product, diagonal], own) = match task.x.address {
+                0 => {
+                    let weights = self
+                        .entries(row)
+                        .map(|entry| self.load::<f32>(task.sparse.weights, entry));
+                    (
+                        [
+                            0.0,
+                            weights.fold(self.load(task.sparse.masses, row), |a: f32, b| a + b),
+                        ],
+                        0.0,
+                    )
+                }
+                x => (self.row_product(row), self.load::<f32>(x, row)),
+            };
+            *out = match self.entries(row).is_empty() {
+                true if diagonal == 0.0 => 0.0,
+                true => rhs / diagonal,
+                false => (a / diagonal).mul_add((-b).mul_add(product, rhs), b * own),
+            };
+        }
+    }
+}

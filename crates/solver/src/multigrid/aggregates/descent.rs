@@ -1,0 +1,189 @@
+//! From the aggregates of a level's tiles to the next level: its tiles, and the matrices there and back.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use indexmap::IndexSet;
+use rayon::prelude::*;
+
+use super::graph::{Families, Graph, NONE};
+use super::layout::{Coarse, Home, Layout, Place};
+use super::sparse::{Draft, ZERO};
+use crate::comm::Comm;
+
+/// A level of up to so many nodes is one tile, and the last.
+const MOST_DIRECT: usize = 200;
+/// So many tiles of any other give their parents to one, which keeps it about as large.
+const JOINED: usize = 4;
+
+pub struct Descent<'a> {
+    above: &'a dyn Layout,
+    pub layout: Coarse,
+    /// Of the whole next level.
+    pub nodes: usize,
+    /// Those of each tile above that this rank needs, as [`super::matching::aggregate`] gave them.
+    parents: BTreeMap<usize, Vec<u32>>,
+    /// This rank's tiles of the next level.
+    pub graphs: BTreeMap<usize, Graph>,
+}
+
+impl<'a> Descent<'a> {
+    /// From what has been `found` for each tile of this rank. Collective.
+    pub fn new(
+        comm: &Comm,
+        above: &'a dyn Layout,
+        found: BTreeMap<usize, (Vec<u32>, Graph)>,
+    ) -> Self {
+        let mut counts = vec![0.0; above.owners().len()];
+        (found.iter()).for_each(|(&tile, (_, graph))| counts[tile] = graph.nodes() as f64);
+        comm.all_sum(&mut counts);
+        let counts = Vec::from_iter(counts.into_iter().map(|count| count as usize));
+        let nodes = counts.iter().sum();
+        let joined = if nodes <= MOST_DIRECT {
+            counts.len()
+        } else {
+            JOINED
+        };
+        let layout = Coarse::new(above.owners(), &counts, joined);
+
+        let (mut parents, mut sent) = (BTreeMap::new(), vec![]);
+        for (tile, (own, graph)) in found {
+            parents.insert(tile, own);
+            sent.push((layout.owners()[tile / joined].rank, (tile, graph)));
+        }
+        let mut parts = BTreeMap::<usize, BTreeMap<usize, Graph>>::new();
+        let mut wanted =
+            BTreeSet::from_iter((0..counts.len()).filter(|&tile| above.is_on(tile, comm.rank())));
+        for (tile, graph) in comm.all_to_all(sent) {
+            wanted.insert(tile);
+            wanted.extend(
+                graph
+                    .outer
+                    .iter()
+                    .map(|id| id.tile as usize)
+                    .filter(|tile| !parents.contains_key(tile)),
+            );
+            parts.entry(tile / joined).or_default().insert(tile, graph);
+        }
+        let mut descent = Self {
+            above,
+            layout,
+            nodes,
+            parents,
+            graphs: BTreeMap::new(),
+        };
+        descent.fetch_parents(comm, wanted);
+        let join = |(tile, parts)| (tile, descent.join(tile, parts));
+        descent.graphs = parts.into_par_iter().map(join).collect();
+        descent
+    }
+
+    pub fn is_last(&self) -> bool {
+        self.nodes <= MOST_DIRECT
+    }
+
+    fn fetch_parents(&mut self, comm: &Comm, tiles: BTreeSet<usize>) {
+        let missing = tiles
+            .into_iter()
+            .filter(|tile| !self.parents.contains_key(tile));
+        let asked = missing.map(|tile| (self.above.owners()[tile].rank, (comm.rank(), tile)));
+        let asked = comm.all_to_all(asked.collect()).into_iter();
+        let answers = asked.map(|(rank, tile)| (rank, (tile, self.parents[&tile].clone())));
+        let answers = comm.all_to_all(answers.collect());
+        self.parents.extend(answers);
+    }
+
+    /// The graph of a tile from its `parts`, whose outer nodes are still those of the level above.
+    fn join(&self, tile: usize, parts: BTreeMap<usize, Graph>) -> Graph {
+        let edges = parts.values().map(|part| part.ends.len()).sum();
+        let nodes = self.layout.nodes(tile);
+        let (mut graph, mut outer) = (Graph::empty(nodes, edges), IndexSet::new());
+        for (above, part) in parts {
+            let inner = self.layout.parents[above].clone().map(|node| node as u32);
+            let beyond = part.outer.iter().map(|child| {
+                let above = child.tile as usize;
+                match self.parents[&above][child.index as usize] {
+                    NONE => NONE,
+                    parent => match self.layout.id(above, parent) {
+                        id if id.tile as usize == tile => id.index,
+                        id => (nodes + outer.insert_full(id).0) as u32,
+                    },
+                }
+            });
+            let numbers = Vec::from_iter(inner.chain(beyond));
+            let each = Vec::from_iter(0..part.nodes() as u32);
+            graph.push_sums(&part, each.chunks(1), &numbers);
+        }
+        graph.outer.extend(outer);
+        graph
+    }
+
+    /// A device's rows of the next level's matrix.
+    pub fn matrix(&self, home: Home) -> Draft {
+        let mut draft = Draft::new(home);
+        draft.starts.push(0);
+        for tile in self.layout.tiles_of(home) {
+            let (graph, first) = (&self.graphs[&tile], draft.masses.len());
+            let inner = (first..first + graph.nodes()).map(|cell| cell as i32);
+            let outer = graph
+                .outer
+                .iter()
+                .map(|&id| draft.column(self.layout.place(id)));
+            let columns = Vec::from_iter(inner.chain(outer));
+            let before = draft.columns.len() as u32;
+            (draft.starts).extend(graph.starts[1..].iter().map(|start| before + start));
+            (draft.columns).extend(graph.ends.iter().map(|&end| columns[end as usize]));
+            draft.weights.extend(&graph.weights);
+            draft.masses.extend(&graph.masses);
+        }
+        draft
+    }
+
+    /// For each of a device's nodes on the next level, the cells of its children.
+    pub fn restriction(&self, home: Home) -> Draft {
+        let mut draft = Draft::new(home);
+        draft.starts.push(0);
+        for tile in self
+            .layout
+            .tiles_of(home)
+            .flat_map(|tile| self.layout.above(tile))
+        {
+            let parents = &self.parents[&tile];
+            let mut columns = vec![ZERO; parents.len()];
+            for run in self.above.runs(tile) {
+                for (further, child) in run
+                    .nodes
+                    .enumerate()
+                    .filter(|&(_, child)| parents[child] != NONE)
+                {
+                    columns[child] = draft.column(run.first.after(further));
+                }
+            }
+            for family in Families::of(parents, self.layout.parents[tile].len()).iter() {
+                (draft.columns).extend(family.iter().map(|&child| columns[child as usize]));
+                draft.starts.push(draft.columns.len() as u32);
+            }
+        }
+        draft
+    }
+
+    /// For each of a device's cells on the level above, that of its parent.
+    pub fn prolongation(&self, home: Home) -> Draft {
+        let mut draft = Draft::new(home);
+        draft.columns = vec![ZERO; self.above.cells(home)];
+        for (&tile, parents) in &self.parents {
+            let first: Place = self.layout.place(self.layout.id(tile, 0));
+            for run in self
+                .above
+                .runs(tile)
+                .into_iter()
+                .filter(|run| run.first.home == home)
+            {
+                let cells = (run.first.cell..).zip(&parents[run.nodes]);
+                for (cell, &parent) in cells.filter(|&(_, &parent)| parent != NONE) {
+                    draft.columns[cell] = draft.column(first.after(parent as usize));
+                }
+            }
+        }
+        draft
+    }
+}
