@@ -2,7 +2,7 @@
 //! above it.
 
 use anyhow::Result;
-use gridloom_stencil::ir::Solve;
+use gridloom_stencil::ir::{Scaling, Solve};
 
 use super::aggregates::Aggregates;
 use super::failure::Fault;
@@ -39,6 +39,8 @@ pub struct Hierarchy {
     pub gathers: Vec<Option<[Route; 2]>>,
     /// In place of all levels but the finest.
     pub aggregates: Option<Aggregates>,
+    /// Those that an earlier solve came to, with its scaling. A later one may come to them too.
+    kept: Option<(Scaling, Aggregates)>,
     /// For each level.
     pub smoothing: Vec<Smoothing>,
     looseness: Vec<Looseness>,
@@ -67,6 +69,7 @@ impl Hierarchy {
             levels: vec![Level::new(machine, shape, solve.operator.is_uniform)?],
             gathers: vec![],
             aggregates: None,
+            kept: None,
             smoothing: vec![],
             looseness: vec![],
             nature: Nature::default(),
@@ -84,7 +87,10 @@ impl Hierarchy {
         solve: &Solve,
         may_balance: bool,
     ) -> Result<Result<(), Fault>> {
-        (self.nature, self.is_altered, self.aggregates) = (Nature::default(), false, None);
+        if let Some(aggregates) = self.aggregates.take() {
+            self.kept = Some((self.nature.scaling, aggregates));
+        }
+        (self.nature, self.is_altered) = (Nature::default(), false);
         let survey = match Survey::best(machine, &mut self.levels[0], solve, may_balance)? {
             Ok(survey) => survey,
             Err(fault) => return Ok(Err(fault)),
@@ -99,13 +105,22 @@ impl Hierarchy {
         machine.flush().map(Ok)
     }
 
+    /// For terms that have changed.
+    pub fn forget_aggregates(&mut self) {
+        (self.aggregates, self.kept) = (None, None);
+    }
+
     /// Puts aggregates in place of all levels but the finest.
     pub fn aggregate(&mut self, machine: &mut Machine) -> Result<()> {
         machine.flush()?;
         self.levels.truncate(1);
         self.levels[0].shape.grid.is_coarsened = [0; 3];
         (self.gathers, self.smoothing) = (vec![None], vec![smoother::above_aggregates()]);
-        self.aggregates = Some(Aggregates::new(machine, &self.levels[0])?);
+        let kept = (self.kept.take()).filter(|(scaling, _)| *scaling == self.nature.scaling);
+        self.aggregates = Some(match kept {
+            Some((_, aggregates)) => aggregates,
+            None => Aggregates::new(machine, &self.levels[0])?,
+        });
         Ok(())
     }
 

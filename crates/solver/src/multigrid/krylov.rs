@@ -197,7 +197,9 @@ impl System<'_, '_> {
         if let Some(mut pace) = self.pace.take_if(is_slow) {
             match self.hierarchy.outlook(self.machine, self.solve)? {
                 Outlook::NoHelp => {}
-                Outlook::LastResort(_) if pace.defer() => self.pace = Some(pace),
+                Outlook::LastResort(to) if pace.defer(to == Escalation::Aggregates) => {
+                    self.pace = Some(pace)
+                }
                 Outlook::Helps(to) | Outlook::LastResort(to) => self.escalation = Some(to),
             }
         }

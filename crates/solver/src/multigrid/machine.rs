@@ -177,7 +177,7 @@ impl Machine<'_> {
         for (message, bytes) in receives.iter().zip(self.comm.trade(sent, due)) {
             let (out, (device, buffer)) =
                 (to(message.slot), self.buffer(message.slot, &message.boxes)?);
-            device.upload(buffer, &bytes)?;
+            device.upload(buffer, 0, &bytes)?;
             self.copy(message.slot, &message.boxes, |_, x| Task {
                 x,
                 out,

@@ -6,15 +6,18 @@ const TOLERANCE: f64 = 1e-8;
 /// It is judged from this iteration on, by the fall over so many.
 const FIRST: usize = 11;
 const SPAN: usize = 4;
-/// Pairs that are only being tried, however loose they are, are judged sooner.
+/// Levels that are only being tried, since they often do and cost less, are judged sooner.
 const FIRST_ON_TRIAL: usize = 7;
 /// By this iteration, pairs have taken about as long as links would for the whole solve.
 const LATE: usize = 40;
+/// And so many as aggregates would.
+const WORTH_AGGREGATES: f64 = 100.0;
 /// Other levels would take about so many iterations too.
 const NEARLY: f64 = 5.0;
 
 pub struct Pace {
     first: usize,
+    most: f64,
     /// By which a finer tolerance has moved the goal.
     allowance: f64,
     /// After each iteration, the logarithm of the least residual so far over its goal.
@@ -22,9 +25,10 @@ pub struct Pace {
 }
 
 impl Pace {
-    pub fn new(tolerance: f64, tries_pairs: bool) -> Self {
+    pub fn new(tolerance: f64, is_on_trial: bool) -> Self {
         Self {
-            first: if tries_pairs { FIRST_ON_TRIAL } else { FIRST },
+            first: if is_on_trial { FIRST_ON_TRIAL } else { FIRST },
+            most: MOST,
             allowance: (TOLERANCE / tolerance).max(1.0),
             left: vec![],
         }
@@ -36,8 +40,12 @@ impl Pace {
         (self.left).push(self.left.last().map_or(left, |last| last.min(left)));
     }
 
-    /// Puts off the judgement, and says whether it still could.
-    pub fn defer(&mut self) -> bool {
+    /// Puts off the judgement, and says whether it still could. It is milder if the other levels are
+    /// aggregates.
+    pub fn defer(&mut self, is_for_aggregates: bool) -> bool {
+        if is_for_aggregates {
+            self.most = WORTH_AGGREGATES;
+        }
         std::mem::replace(&mut self.first, LATE) < LATE
     }
 
@@ -47,7 +55,7 @@ impl Pace {
             return false;
         }
         let (before, now) = (self.left[done - 1 - SPAN], self.left[done - 1]);
-        now > (before - now) / SPAN as f64 * (MOST - done as f64).max(NEARLY)
+        now > (before - now) / SPAN as f64 * (self.most - done as f64).max(NEARLY)
     }
 }
 
@@ -73,13 +81,14 @@ mod tests {
     }
 
     #[test]
-    fn pairs_on_trial_are_judged_sooner_and_can_be_put_off_once() {
+    fn levels_on_trial_are_judged_sooner_and_can_be_put_off_once() {
         assert_eq!(found(Pace::new(1e-8, true), 21, 1e-8), Some(7));
-        let deferred = |iterations| {
+        let deferred = |iterations, is_for_aggregates| {
             let mut pace = Pace::new(1e-8, true);
-            assert!(pace.defer() && !pace.defer());
+            assert!(pace.defer(is_for_aggregates) && !pace.defer(is_for_aggregates));
             found(pace, iterations, 1e-8)
         };
-        assert_eq!([44, 46].map(deferred), [None, Some(40)]);
+        assert_eq!([44, 46].map(|n| deferred(n, false)), [None, Some(40)]);
+        assert_eq!([99, 101].map(|n| deferred(n, true)), [None, Some(40)]);
     }
 }

@@ -68,7 +68,7 @@ impl Hierarchy {
             return Ok(NoHelp);
         }
         if nature.suits_aggregates {
-            let may_link = self.remedy != Remedy::Aggregates;
+            let may_link = self.remedy != Remedy::Aggregates && !nature.is_porous;
             return Ok(match may_link {
                 _ if self.is_all_linked() => Helps(Aggregates),
                 true if survey::rough_axes(machine, finest, nature)?.contains(&true) => {

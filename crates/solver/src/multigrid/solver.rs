@@ -59,6 +59,9 @@ impl Solver {
         };
         let precision = plan.program.precision;
         let mut assembled = Ok(());
+        if is_new {
+            hierarchy.forget_aggregates();
+        }
         if is_new || hierarchy.is_altered {
             assembled = hierarchy.assemble(machine, solve, true)?;
             machine.give(Term::RightSide)?;
@@ -90,10 +93,9 @@ fn attempt(
     assembled: Result<(), Fault>,
     iterations: u64,
 ) -> Result<Result<Solved, Failure>> {
-    let pace = Pace::new(
-        solve.tolerance,
-        hierarchy.nature.tries_pairs || !solve.operator.is_star,
-    );
+    let nature = hierarchy.nature;
+    let is_on_trial = nature.tries_pairs || nature.is_porous || !solve.operator.is_star;
+    let pace = Pace::new(solve.tolerance, is_on_trial);
     let mut system = System {
         unknown: machine.field(solve.field)?,
         residual: machine.field(solve.residual)?,

@@ -42,10 +42,12 @@ pub struct Nature {
     pub is_balanced: bool,
     /// Whether it is too far from that for symmetric links.
     pub is_skewed: bool,
-    /// Whether any pairs that its levels start with are likely to be slow.
+    /// Whether its levels start with pairs however loose those are.
     pub tries_pairs: bool,
     /// Whether it is like diffusion, and has no diagonals.
     pub suits_aggregates: bool,
+    /// Whether it also has many obstacles.
+    pub is_porous: bool,
     /// Whether some wall is `reflect`.
     pub has_mirror: bool,
     /// Whether the rows of all planes are the same, away from the faces.
@@ -69,7 +71,7 @@ pub enum Remedy {
     Links,
     /// For a matrix in which some weights vanish.
     PrunedLinks,
-    /// For one with many obstacles, or with barriers.
+    /// For one with barriers or many obstacles.
     Aggregates,
 }
 
@@ -157,15 +159,19 @@ impl Survey {
         let suits_aggregates = operator.is_star && skew <= Skew::Slight && negative == 0.0;
         let has_obstacles = barriers > 0.0 && (form.is_symmetric || is_obstructed);
         let is_porous = suits_aggregates && has_obstacles && is_porous(machine, finest)?;
+        let has_three_axes = finest.shape.grid.size.iter().all(|&nodes| nodes > 1);
+        // Links do in most such media, unless a mass is all that holds some pores.
+        let tries_links = has_three_axes && !form.has_mass;
         let remedy = match barriers > 0.0 {
-            _ if is_porous || (has_barriers && suits_aggregates) => Remedy::Aggregates,
+            _ if suits_aggregates && (has_barriers || (is_porous && !tries_links)) => {
+                Remedy::Aggregates
+            }
             _ if has_barriers => Remedy::None,
             true => Remedy::PrunedLinks,
             false => Remedy::Links,
         };
         // BiCGSTAB suffers from a closed region that pruning misses. In a flow or in three axes, pairs
         // are often many times faster, and links take so few iterations that they can start late.
-        let has_three_axes = finest.shape.grid.size.iter().all(|&nodes| nodes > 1);
         let tries_pairs =
             is_obstructed || skew >= Skew::Flow || (skew == Skew::AtMirrors && has_three_axes);
         let minds_looseness = may_be_loose && (is_porous || !(has_barriers || tries_pairs));
@@ -179,7 +185,8 @@ impl Survey {
             is_symmetric: form.is_symmetric,
             is_balanced: skew == Skew::None,
             is_skewed: skew > Skew::Slight,
-            tries_pairs: tries_pairs || is_porous,
+            tries_pairs,
+            is_porous,
             suits_aggregates,
             has_mirror: operator.is_halved.as_flattened().contains(&true),
             is_uniform: operator.is_uniform == [true; 2],

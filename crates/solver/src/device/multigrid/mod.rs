@@ -41,6 +41,6 @@ pub trait Multigrid {
     /// Gets the first values of its own `cells`, after all tasks.
     fn download(&mut self, cells: &mut Cells, bytes: &mut [u8]) -> Result<()>;
 
-    /// Sets them.
-    fn upload(&mut self, cells: &mut Cells, bytes: &[u8]) -> Result<()>;
+    /// Sets those from the `first` on.
+    fn upload(&mut self, cells: &mut Cells, first: usize, bytes: &[u8]) -> Result<()>;
 }

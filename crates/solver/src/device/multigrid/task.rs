@@ -126,9 +126,9 @@ impl Matrix {
 pub struct Sparse {
     /// Of u32: where the entries of each row begin, and where the last end. With none, each row has one.
     pub starts: u64,
-    /// Of i32: for each entry, a cell of `x`, or the complement of one of `ghosts`.
+    /// Of i32: for each entry, a cell of a vector, or the complement of one of `ghosts`.
     pub columns: u64,
-    /// For each entry and for each row, as in [`Matrix`]. `Gather` needs neither.
+    /// For each entry and for each row, as in [`Matrix`]. `Gather` and `Scatter` need neither.
     pub weights: u64,
     pub masses: u64,
     pub ghosts: u64,
@@ -260,8 +260,10 @@ pub enum Kind {
     Prune,
     /// `out` is `a` or `-a` at random. Counts the nodes at which `x` is not within `b` of 0, and sums `x^2`.
     Noise,
-    /// `out` is the sum of `x` over the columns of a sparse row. Unless `a` is 0, it adds that.
+    /// `out` is the sum of `x` over the columns of a sparse row. It starts from -0, so that of one is a copy.
     Gather,
+    /// Adds a sparse row's `x` to `out` in its columns. A ghost is set to it.
+    Scatter,
     /// For sparse rows, `out = rhs - A x`.
     SparseDefect,
     /// For those, `out` is a step from `b * x`, or from 0 if there is none. It solves a row with no entries.

@@ -29,7 +29,7 @@ fn correct(
     let vectors =
         (level.vectors.each_ref()).map(|all| Vec::from_iter(all.iter().map(|cells| cells.address)));
     let [rhs, result, spare] = vectors.each_ref().map(Vec::as_slice);
-    (level.restriction).run(
+    (level.families).run(
         machine,
         task(Kind::Gather, 0.0, 0.0),
         Some(residual),
@@ -42,7 +42,7 @@ fn correct(
             let (device, [rhs, result, _]) = (machine.device(*slot), &mut level.vectors);
             let mut values = vec![0.0; factors.nodes()];
             device.download(&mut rhs[*slot], cast_slice_mut(&mut values))?;
-            device.upload(&mut result[*slot], cast_slice(&factors.solve(&values)))?;
+            device.upload(&mut result[*slot], 0, cast_slice(&factors.solve(&values)))?;
         }
         Method::Smoothed(
             matrix,
@@ -64,7 +64,7 @@ fn correct(
             }
         }
     }
-    (level.prolongation).run(machine, task(Kind::Gather, 1.0, 0.0), Some(result), None, x)
+    level.families.scatter(machine, result, x)
 }
 
 /// Starts from `guess` times `x`, or from 0. An even number of `factors` leaves the result in `x`.

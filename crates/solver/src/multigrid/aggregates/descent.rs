@@ -1,4 +1,4 @@
-//! From the aggregates of a level's tiles to the next level: its tiles, and the matrices there and back.
+//! From the aggregates of a level's tiles to the next level: its tiles, and their rows for the devices.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,12 +6,13 @@ use indexmap::IndexSet;
 use rayon::prelude::*;
 
 use super::graph::{Families, Graph, NONE};
-use super::layout::{Coarse, Home, Layout, Place};
-use super::sparse::{Draft, ZERO};
+use super::layout::{Coarse, Home, Layout};
+use super::sparse::Draft;
+use super::tiles::Id;
 use crate::comm::Comm;
 
 /// A level of up to so many nodes is one tile, and the last.
-const MOST_DIRECT: usize = 200;
+const MOST_DIRECT: usize = 400;
 /// So many tiles of any other give their parents to one, which keeps it about as large.
 const JOINED: usize = 4;
 
@@ -51,8 +52,7 @@ impl<'a> Descent<'a> {
             sent.push((layout.owners()[tile / joined].rank, (tile, graph)));
         }
         let mut parts = BTreeMap::<usize, BTreeMap<usize, Graph>>::new();
-        let mut wanted =
-            BTreeSet::from_iter((0..counts.len()).filter(|&tile| above.is_on(tile, comm.rank())));
+        let mut wanted = BTreeSet::new();
         for (tile, graph) in comm.all_to_all(sent) {
             wanted.insert(tile);
             wanted.extend(
@@ -117,73 +117,47 @@ impl<'a> Descent<'a> {
         graph
     }
 
-    /// A device's rows of the next level's matrix.
-    pub fn matrix(&self, home: Home) -> Draft {
-        let mut draft = Draft::new(home);
-        draft.starts.push(0);
-        for tile in self.layout.tiles_of(home) {
-            let (graph, first) = (&self.graphs[&tile], draft.masses.len());
-            let inner = (first..first + graph.nodes()).map(|cell| cell as i32);
-            let outer = graph
-                .outer
-                .iter()
-                .map(|&id| draft.column(self.layout.place(id)));
-            let columns = Vec::from_iter(inner.chain(outer));
-            let before = draft.columns.len() as u32;
-            (draft.starts).extend(graph.starts[1..].iter().map(|start| before + start));
-            (draft.columns).extend(graph.ends.iter().map(|&end| columns[end as usize]));
-            draft.weights.extend(&graph.weights);
-            draft.masses.extend(&graph.masses);
-        }
-        draft
-    }
-
     /// For each of a device's nodes on the next level, the cells of its children.
-    pub fn restriction(&self, home: Home) -> Draft {
-        let mut draft = Draft::new(home);
-        draft.starts.push(0);
-        for tile in self
-            .layout
-            .tiles_of(home)
-            .flat_map(|tile| self.layout.above(tile))
-        {
-            let parents = &self.parents[&tile];
-            let mut columns = vec![ZERO; parents.len()];
+    pub fn families(&self, home: Home) -> Vec<Draft> {
+        let of_tile = |tile: usize| {
+            let (mut draft, parents) = (Draft::default(), &self.parents[&tile]);
+            let mut columns = vec![0; parents.len()];
             for run in self.above.runs(tile) {
-                for (further, child) in run
+                let children = run
                     .nodes
                     .enumerate()
-                    .filter(|&(_, child)| parents[child] != NONE)
-                {
-                    columns[child] = draft.column(run.first.after(further));
+                    .filter(|&(_, child)| parents[child] != NONE);
+                for (further, child) in children {
+                    columns[child] = draft.column(home, run.first.after(further));
                 }
             }
             for family in Families::of(parents, self.layout.parents[tile].len()).iter() {
                 (draft.columns).extend(family.iter().map(|&child| columns[child as usize]));
-                draft.starts.push(draft.columns.len() as u32);
+                draft.ends.push(draft.columns.len() as u32);
             }
-        }
-        draft
+            draft
+        };
+        let tiles = self
+            .layout
+            .tiles_of(home)
+            .flat_map(|tile| self.layout.above(tile));
+        Vec::from_iter(tiles).into_par_iter().map(of_tile).collect()
     }
 
-    /// For each of a device's cells on the level above, that of its parent.
-    pub fn prolongation(&self, home: Home) -> Draft {
-        let mut draft = Draft::new(home);
-        draft.columns = vec![ZERO; self.above.cells(home)];
-        for (&tile, parents) in &self.parents {
-            let first: Place = self.layout.place(self.layout.id(tile, 0));
-            for run in self
-                .above
-                .runs(tile)
-                .into_iter()
-                .filter(|run| run.first.home == home)
-            {
-                let cells = (run.first.cell..).zip(&parents[run.nodes]);
-                for (cell, &parent) in cells.filter(|&(_, &parent)| parent != NONE) {
-                    draft.columns[cell] = draft.column(first.after(parent as usize));
-                }
-            }
-        }
-        draft
+    /// A device's rows of the next level's matrix, which take the place of their graphs.
+    pub fn take_matrix(&mut self, home: Home) -> Vec<Draft> {
+        let layout = &self.layout;
+        let own = layout
+            .tiles_of(home)
+            .filter_map(|tile| self.graphs.remove_entry(&tile));
+        let of_tile = |(tile, mut graph): (usize, Graph)| {
+            let outer = std::mem::take(&mut graph.outer).into_iter();
+            let first = layout.place(Id {
+                tile: tile as u32,
+                index: 0,
+            });
+            Draft::of_graph(graph, first, outer.map(|id| layout.place(id)))
+        };
+        Vec::from_iter(own).into_par_iter().map(of_tile).collect()
     }
 }

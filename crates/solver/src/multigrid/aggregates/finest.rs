@@ -14,8 +14,8 @@ use crate::multigrid::level::{self, Level};
 use crate::multigrid::machine::Machine;
 use crate::plan::{BlockId, Partition};
 
-/// A rank holds the matrix of so many tiles at a time.
-const BATCH: usize = 32;
+/// A rank aggregates so many tiles while it fetches the next. Any count gives the same result.
+const BATCH: usize = 16;
 
 /// A box of a tile, and its weights for each axis and side, with any masses after those.
 type Piece = ([Node; 2], Vec<f32>);
@@ -80,20 +80,36 @@ impl<'a> Finest<'a> {
             (batches.entry(counts[owner.rank] / BATCH).or_default()).push(tile);
             counts[owner.rank] += 1;
         }
-        let mut all = BTreeMap::new();
+        let take_all = |tiles: BTreeMap<usize, Vec<Piece>>| {
+            (tiles.into_par_iter()).map(|(tile, pieces)| (tile, take(&self.graph(tile, pieces))))
+        };
+        let (mut all, mut last) = (BTreeMap::new(), BTreeMap::new());
         for batch in batches.values() {
-            let mut sent = vec![];
-            for &tile in batch {
-                let own = self.download(machine, level, tile)?.into_iter();
-                sent.extend(own.map(|piece| (self.owners[tile].rank, (tile, piece))));
-            }
-            let mut tiles = BTreeMap::<usize, Vec<Piece>>::new();
-            for (tile, piece) in machine.comm.all_to_all(sent) {
-                tiles.entry(tile).or_default().push(piece);
-            }
-            let taken =
-                |(tile, pieces): (usize, Vec<Piece>)| (tile, take(&self.graph(tile, &pieces)));
-            all.par_extend(tiles.into_par_iter().map(taken));
+            // Only this thread may call MPI.
+            last = rayon::in_place_scope(|scope| {
+                scope.spawn(|_| all.par_extend(take_all(last)));
+                self.collect(machine, level, batch)
+            })?;
+        }
+        all.par_extend(take_all(last));
+        Ok(all)
+    }
+
+    /// The pieces of those `tiles` that are this rank's. Collective.
+    fn collect(
+        &self,
+        machine: &mut Machine,
+        level: &Level,
+        tiles: &[usize],
+    ) -> Result<BTreeMap<usize, Vec<Piece>>> {
+        let mut sent = vec![];
+        for &tile in tiles {
+            let own = self.download(machine, level, tile)?.into_iter();
+            sent.extend(own.map(|piece| (self.owners[tile].rank, (tile, piece))));
+        }
+        let mut all = BTreeMap::<usize, Vec<Piece>>::new();
+        for (tile, piece) in machine.comm.all_to_all(sent) {
+            all.entry(tile).or_default().push(piece);
         }
         Ok(all)
     }
@@ -119,11 +135,11 @@ impl<'a> Finest<'a> {
     }
 
     /// Walls are mass, and terms below 0 are left out.
-    fn graph(&self, tile: usize, pieces: &[Piece]) -> Graph {
+    fn graph(&self, tile: usize, pieces: Vec<Piece>) -> Graph {
         let (region, faces) = (self.tiles.region(tile), Vec::from_iter(self.faces()));
         let (nodes, [_, rows, columns]) = (region.cells(), region.size());
         let mut terms = vec![0.0; nodes * (faces.len() + 1)];
-        for &([lo, hi], ref values) in pieces {
+        for ([lo, hi], values) in pieces {
             let (piece, width) = (Region { lo, hi }, (hi[2] - lo[2]) as usize);
             for (terms, values) in terms.chunks_mut(nodes).zip(values.chunks(piece.cells())) {
                 for (row, values) in piece.rows().zip(values.chunks(width)) {
@@ -166,10 +182,6 @@ impl Layout for Finest<'_> {
         &self.owners
     }
 
-    fn is_on(&self, tile: usize, rank: usize) -> bool {
-        (self.pieces(tile)).any(|(block, _)| self.home(block).rank == rank)
-    }
-
     fn runs(&self, tile: usize) -> Vec<Run> {
         let region = self.tiles.region(tile);
         let of_piece = |(block, piece): (BlockId, Region)| {
@@ -183,10 +195,5 @@ impl Layout for Finest<'_> {
             })
         };
         self.pieces(tile).flat_map(of_piece).collect()
-    }
-
-    fn cells(&self, home: Home) -> usize {
-        let block = self.partition.block(home.rank, home.slot);
-        self.cell_in(block)(self.partition.region(block).hi.map(|past| past - 1)) + 1
     }
 }

@@ -33,6 +33,11 @@ impl Graph {
         }
     }
 
+    pub fn shrink_to_fit(&mut self) {
+        self.ends.shrink_to_fit();
+        self.weights.shrink_to_fit();
+    }
+
     pub fn nodes(&self) -> usize {
         self.masses.len()
     }

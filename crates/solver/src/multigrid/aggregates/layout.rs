@@ -6,14 +6,14 @@ use serde::{Deserialize, Serialize};
 use super::tiles::Id;
 
 /// A device.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Home {
     pub rank: usize,
     pub slot: usize,
 }
 
 /// A cell of a vector.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy)]
 pub struct Place {
     pub home: Home,
     pub cell: usize,
@@ -38,14 +38,8 @@ pub trait Layout: Sync {
     /// For each tile.
     fn owners(&self) -> &[Home];
 
-    /// Whether the vectors of a rank hold any node of a tile.
-    fn is_on(&self, tile: usize, rank: usize) -> bool;
-
     /// Those that hold all nodes of a tile.
     fn runs(&self, tile: usize) -> Vec<Run>;
-
-    /// Those of a vector.
-    fn cells(&self, home: Home) -> usize;
 }
 
 /// That of a coarse level. Each tile takes the parents from some tiles of the level above, in their
@@ -108,6 +102,11 @@ impl Coarse {
         }
     }
 
+    /// Those of a device's vectors.
+    pub fn cells(&self, home: Home) -> usize {
+        self.tiles_of(home).map(|tile| self.nodes(tile)).sum()
+    }
+
     /// In the order of their cells.
     pub fn tiles_of(&self, home: Home) -> impl Iterator<Item = usize> {
         (0..self.owners.len()).filter(move |&tile| self.owners[tile] == home)
@@ -119,19 +118,11 @@ impl Layout for Coarse {
         &self.owners
     }
 
-    fn is_on(&self, tile: usize, rank: usize) -> bool {
-        self.owners[tile].rank == rank
-    }
-
     fn runs(&self, tile: usize) -> Vec<Run> {
         let (home, cell) = (self.owners[tile], self.cells[tile]);
         vec![Run {
             nodes: 0..self.nodes(tile),
             first: Place { home, cell },
         }]
-    }
-
-    fn cells(&self, home: Home) -> usize {
-        self.tiles_of(home).map(|tile| self.nodes(tile)).sum()
     }
 }

@@ -29,7 +29,9 @@ pub fn aggregate(graph: &Graph) -> (Vec<u32>, Graph) {
     for parent in parents.iter_mut().filter(|parent| **parent != NONE) {
         *parent = next[*parent as usize];
     }
-    (parents, pairs.coarsened(&next, sums.len()))
+    let mut coarse = pairs.coarsened(&next, sums.len());
+    coarse.shrink_to_fit();
+    (parents, coarse)
 }
 
 /// Gives each node's parent, and the sum of the `diagonals` in each family. A node that finds no partner

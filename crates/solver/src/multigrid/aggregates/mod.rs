@@ -11,7 +11,7 @@
 //! | `layout` | Where the tiles of a level are. Pure |
 //! | `finest` | The tiles of the finest level, from its matrix |
 //! | `descent` | Those of each other level, from the aggregates above it |
-//! | `sparse` | A matrix on the devices, and its ghosts |
+//! | `sparse` | A matrix on the devices, and `mailbox` the values that those send each other |
 //! | `direct` | The solution on the last level. Pure |
 //! | `cycle` | That on all coarse levels |
 
@@ -21,6 +21,7 @@ mod direct;
 mod finest;
 mod graph;
 mod layout;
+mod mailbox;
 mod matching;
 mod sparse;
 mod tiles;
@@ -37,11 +38,15 @@ use direct::Factors;
 use finest::Finest;
 use layout::{Home, Layout};
 use matching::aggregate;
-use sparse::{Draft, Rows};
+use sparse::Rows;
 
 /// A level gets a second pass if it has at most this share of the nodes of the last that does. So the
 /// work of all stays in proportion to the grid.
 const SHRINKAGE: f64 = 0.4;
+/// The time of a small level is that of its launches, so it must have shrunk further.
+const SMALL_SHRINKAGE: f64 = 0.1;
+/// It is small below both so many nodes, and this share of the finest's.
+const SMALL: (f64, f64) = (30_000.0, 0.01);
 
 /// The coarse levels.
 pub struct Aggregates {
@@ -49,9 +54,8 @@ pub struct Aggregates {
 }
 
 struct Aggregated {
-    /// From the level above, and back to it.
-    restriction: Rows,
-    prolongation: Rows,
+    /// The children of each node.
+    families: Rows,
     /// The right side, the result and a spare, each for all slots.
     vectors: [Vec<Cells>; 3],
     method: Method,
@@ -69,54 +73,71 @@ impl Aggregates {
         let tiles = Finest::new(machine, finest.shape.grid);
         let mut found = tiles.load(machine, finest, aggregate)?;
         let mut above: Box<dyn Layout> = Box::new(tiles);
-        let (mut levels, mut repeated) = (vec![], finest.shape.nodes());
+        let (mut levels, mut repeated) = (vec![], finest.shape.nodes() as f64);
+        let small = SMALL.0.min(SMALL.1 * repeated);
+        let rank = machine.comm.rank();
+        let homes = Vec::from_iter((0..machine.partition.slots()).map(|slot| Home { rank, slot }));
         loop {
-            let descent = Descent::new(machine.comm, &*above, found);
-            let is_repeated = descent.nodes as f64 <= SHRINKAGE * repeated as f64;
-            if is_repeated {
-                repeated = descent.nodes;
-            }
-            levels.push(Aggregated::new(machine, &descent, is_repeated)?);
+            let mut descent = Descent::new(machine.comm, &*above, found);
             if descent.is_last() {
+                let slot = descent.layout.owners()[0].slot;
+                let own = (descent.graphs.get(&0)).map(|graph| (slot, Factors::of(graph)));
+                levels.push(Aggregated::new(
+                    machine,
+                    &homes,
+                    &descent,
+                    Method::Direct(own),
+                )?);
                 return Ok(Self { levels });
             }
-            let Descent { layout, graphs, .. } = descent;
-            found = (graphs
-                .into_par_iter()
-                .map(|(tile, graph)| (tile, aggregate(&graph))))
+            let nodes = descent.nodes as f64;
+            let is_repeated = nodes
+                <= repeated
+                    * if nodes < small {
+                        SMALL_SHRINKAGE
+                    } else {
+                        SHRINKAGE
+                    };
+            if is_repeated {
+                repeated = nodes;
+            }
+            found = (descent
+                .graphs
+                .par_iter()
+                .map(|(&tile, graph)| (tile, aggregate(graph))))
             .collect();
-            above = Box::new(layout);
+            let matrix = Rows::new(
+                machine,
+                homes
+                    .iter()
+                    .map(|&home| descent.take_matrix(home))
+                    .collect(),
+            )?;
+            let method = Method::Smoothed(matrix, smoother::of_aggregates(is_repeated));
+            levels.push(Aggregated::new(machine, &homes, &descent, method)?);
+            above = Box::new(descent.layout);
         }
     }
 }
 
 impl Aggregated {
-    fn new(machine: &mut Machine, descent: &Descent, is_repeated: bool) -> Result<Self> {
-        let rank = machine.comm.rank();
-        let homes = (0..machine.partition.slots()).map(|slot| Home { rank, slot });
-        let mut rows =
-            |draft: &dyn Fn(Home) -> Draft| Rows::new(machine, homes.clone().map(draft).collect());
-        let restriction = rows(&|home| descent.restriction(home))?;
-        let prolongation = rows(&|home| descent.prolongation(home))?;
-        let method = if descent.is_last() {
-            let slot = descent.layout.owners()[0].slot;
-            Method::Direct(
-                descent
-                    .graphs
-                    .get(&0)
-                    .map(|graph| (slot, Factors::of(graph))),
-            )
-        } else {
-            let matrix = rows(&|home| descent.matrix(home))?;
-            Method::Smoothed(matrix, smoother::of_aggregates(is_repeated))
-        };
+    fn new(
+        machine: &mut Machine,
+        homes: &[Home],
+        descent: &Descent,
+        method: Method,
+    ) -> Result<Self> {
+        let families = Rows::new(
+            machine,
+            homes.iter().map(|&home| descent.families(home)).collect(),
+        )?;
         let mut vector = || -> Result<Vec<Cells>> {
-            let cells = |home: Home| machine.allocate(home.slot, descent.layout.cells(home).max(1));
-            homes.clone().map(cells).collect()
+            let cells =
+                |&home: &Home| machine.allocate(home.slot, descent.layout.cells(home).max(1));
+            homes.iter().map(cells).collect()
         };
         Ok(Self {
-            restriction,
-            prolongation,
+            families,
             vectors: [vector()?, vector()?, vector()?],
             method,
         })

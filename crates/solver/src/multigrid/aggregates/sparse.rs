@@ -1,190 +1,204 @@
-//! A sparse matrix on the devices of a rank, and the values that its rows need from other devices.
-
-use std::collections::BTreeMap;
+//! A sparse matrix on the devices of a rank. Its *ghosts* are the columns that other devices hold.
 
 use anyhow::{Result, ensure};
-use bytemuck::{Pod, cast_slice, pod_collect_to_vec};
-use gridloom_stencil::region::Region;
-use indexmap::IndexSet;
+use bytemuck::{Pod, cast_slice, cast_vec};
+use rayon::prelude::*;
 
+use super::graph::Graph;
 use super::layout::{Home, Place};
+use super::mailbox::{self, Mailbox};
 use crate::device::multigrid::{Cells, Kind, Sparse, Task};
 use crate::multigrid::machine::Machine;
+use gridloom_stencil::region::Region;
 
-/// The column of the first ghost, which is always 0.
-pub const ZERO: i32 = -1;
-
-/// The rows of one device, on the host. See [`Sparse`] for the arrays that may stay empty.
+/// Some rows of a device, on the host. See [`Sparse`].
+#[derive(Default)]
 pub struct Draft {
-    pub home: Home,
-    pub starts: Vec<u32>,
+    /// Where the entries of each row end.
+    pub ends: Vec<u32>,
     pub columns: Vec<i32>,
     pub weights: Vec<f32>,
     pub masses: Vec<f32>,
-    /// Those after [`ZERO`].
-    ghosts: IndexSet<Place>,
+    ghosts: Vec<Place>,
 }
 
 impl Draft {
-    pub fn new(home: Home) -> Self {
+    /// The rows of a graph whose nodes lie from `first` on, and whose outer ones at those places.
+    pub fn of_graph(graph: Graph, first: Place, outer: impl Iterator<Item = Place>) -> Self {
+        let mut draft = Self::default();
+        let inner = (0..graph.nodes()).map(|node| first.after(node));
+        let columns = Vec::from_iter(
+            inner
+                .chain(outer)
+                .map(|place| draft.column(first.home, place)),
+        );
+        draft.columns = cast_vec(graph.ends);
+        (draft.columns.iter_mut()).for_each(|end| *end = columns[*end as usize]);
         Self {
-            home,
-            starts: vec![],
-            columns: vec![],
-            weights: vec![],
-            masses: vec![],
-            ghosts: IndexSet::new(),
+            ends: graph.starts[1..].to_vec(),
+            weights: graph.weights,
+            masses: graph.masses,
+            ..draft
         }
     }
 
-    pub fn column(&mut self, place: Place) -> i32 {
-        match place.home == self.home {
-            true => place.cell as i32,
-            false => ZERO - 1 - self.ghosts.insert_full(place).0 as i32,
+    /// For rows that are at `home`.
+    pub fn column(&mut self, home: Home, place: Place) -> i32 {
+        if place.home == home {
+            return place.cell as i32;
         }
+        self.ghosts.push(place);
+        -(self.ghosts.len() as i32)
+    }
+
+    /// Puts it after so many entries and ghosts.
+    fn shift(&mut self, [entries, ghosts]: [usize; 2]) {
+        self.ends.iter_mut().for_each(|end| *end += entries as u32);
+        let own = self.columns.iter_mut().filter(|column| **column < 0);
+        own.for_each(|column| *column -= ghosts as i32);
     }
 }
 
 struct Part {
-    home: Home,
     rows: usize,
-    arrays: [Option<Cells>; 4],
-    ghosts: Cells,
-    /// Each sender, and the ghosts that its values are.
-    receives: BTreeMap<Home, Vec<usize>>,
-    /// Each receiver, and how many values it gets.
-    sends: BTreeMap<Home, usize>,
-    /// The cells that they get, end to end, and the room in which those are packed.
-    wanted: Option<Cells>,
-    packed: Cells,
+    arrays: [Cells; 4],
+    /// The cells that are ghosts of other devices, in the order of its `packed` values.
+    shared: Cells,
 }
 
-pub struct Rows(Vec<Part>);
+/// Each has an entry for each slot.
+pub struct Rows {
+    parts: Vec<Part>,
+    ghosts: Vec<Mailbox>,
+    packed: Vec<Mailbox>,
+}
 
-fn upload<T: Pod>(machine: &mut Machine, slot: usize, values: &[T]) -> Result<Option<Cells>> {
-    if values.is_empty() {
-        return Ok(None);
+/// The `pieces` end to end, after so many cells of 0. Each is freed as soon as it has gone.
+fn upload<T: Pod>(
+    machine: &mut Machine,
+    slot: usize,
+    mut first: usize,
+    pieces: Vec<Vec<T>>,
+) -> Result<Cells> {
+    let count = first + pieces.iter().map(Vec::len).sum::<usize>();
+    let mut cells = machine.allocate(slot, count.max(1))?;
+    for piece in pieces {
+        (machine.device(slot)).upload(&mut cells, first, cast_slice(&piece))?;
+        first += piece.len();
     }
-    let mut cells = machine.allocate(slot, values.len())?;
-    machine
-        .device(slot)
-        .upload(&mut cells, cast_slice(values))?;
-    Ok(Some(cells))
+    Ok(cells)
 }
 
-fn address(cells: &Option<Cells>) -> u64 {
-    cells.as_ref().map_or(0, |cells| cells.address)
+fn taken<T>(drafts: &mut [Draft], array: fn(&mut Draft) -> &mut Vec<T>) -> Vec<Vec<T>> {
+    (drafts.iter_mut().map(array).map(std::mem::take)).collect()
 }
 
 impl Rows {
-    /// From a draft for each slot. Collective.
-    pub fn new(machine: &mut Machine, drafts: Vec<Draft>) -> Result<Self> {
-        let (mut all_receives, mut orders) = (vec![], vec![]);
-        for draft in &drafts {
-            let mut receives = BTreeMap::<Home, Vec<usize>>::new();
-            for (ghost, place) in draft.ghosts.iter().enumerate() {
-                receives.entry(place.home).or_default().push(1 + ghost);
+    /// From the drafts of each slot. Collective.
+    pub fn new(machine: &mut Machine, mut drafts: Vec<Vec<Draft>>) -> Result<Self> {
+        let places = drafts.iter_mut().map(|own| {
+            let mut before = vec![[0; 2]];
+            for draft in own.iter() {
+                let [entries, ghosts] = before[before.len() - 1];
+                before.push([entries + draft.columns.len(), ghosts + draft.ghosts.len()]);
             }
-            for (&sender, ghosts) in &receives {
-                let cells = ghosts
-                    .iter()
-                    .map(|ghost| draft.ghosts[ghost - 1].cell as i32);
-                orders.push((
-                    sender.rank,
-                    (sender.slot, draft.home, Vec::from_iter(cells)),
-                ));
-            }
-            all_receives.push(receives);
-        }
-        let mut orders = machine.comm.all_to_all(orders);
-        orders.sort_by_key(|order| order.1);
-        let part = |(draft, receives): (Draft, _)| {
             ensure!(
-                u32::try_from(draft.columns.len()).is_ok(),
-                "a block is too large for a solve"
+                i32::try_from(before[own.len()][0]).is_ok(),
+                "a block is too large for a solve: use more ranks"
             );
-            let slot = draft.home.slot;
-            let orders = || orders.iter().filter(|order| order.0 == slot);
-            let wanted = Vec::from_iter(orders().flat_map(|order| &order.2).copied());
-            Ok(Part {
-                home: draft.home,
-                rows: (draft.starts.len().checked_sub(1)).unwrap_or(draft.columns.len()),
+            (own.par_iter_mut().zip(before)).for_each(|(draft, before)| draft.shift(before));
+            Ok(taken(own, |draft| &mut draft.ghosts).concat())
+        });
+        let places = machine.comm.agree(places.collect::<Result<Vec<_>>>())?;
+        let (ghosts, shared) = mailbox::connect(machine, &places)?;
+        let (mut parts, mut packed) = (vec![], vec![]);
+        for (slot, (own, (mailbox, cells))) in drafts.iter_mut().zip(shared).enumerate() {
+            parts.push(Part {
+                rows: own.iter().map(|draft| draft.ends.len()).sum(),
                 arrays: [
-                    upload(machine, slot, &draft.starts)?,
-                    upload(machine, slot, &draft.columns)?,
-                    upload(machine, slot, &draft.weights)?,
-                    upload(machine, slot, &draft.masses)?,
+                    upload(machine, slot, 1, taken(own, |draft| &mut draft.ends))?,
+                    upload(machine, slot, 0, taken(own, |draft| &mut draft.columns))?,
+                    upload(machine, slot, 0, taken(own, |draft| &mut draft.weights))?,
+                    upload(machine, slot, 0, taken(own, |draft| &mut draft.masses))?,
                 ],
-                ghosts: machine.allocate(slot, 1 + draft.ghosts.len())?,
-                receives,
-                sends: orders().map(|order| (order.1, order.2.len())).collect(),
-                wanted: upload(machine, slot, &wanted)?,
-                packed: machine.allocate(slot, wanted.len().max(1))?,
-            })
-        };
-        let parts = drafts.into_iter().zip(all_receives).map(part);
-        parts.collect::<Result<_>>().map(Self)
+                shared: upload(machine, slot, 0, vec![cells])?,
+            });
+            packed.push(mailbox);
+        }
+        Ok(Self {
+            parts,
+            ghosts,
+            packed,
+        })
     }
 
-    /// Runs a task on the rows of each device. Each vector has an address for each slot. Collective.
+    /// Runs a task on the rows of each device, after bringing it the ghosts of any `x`. Each vector
+    /// has an address for each slot. Collective.
     pub fn run(
         &mut self,
         machine: &mut Machine,
-        mut task: Task,
+        task: Task,
         x: Option<&[u64]>,
         rhs: Option<&[u64]>,
         out: &[u64],
     ) -> Result<()> {
         if let Some(x) = x {
-            self.exchange(machine, x)?;
+            self.on_shared(machine, Kind::Gather, |slot, packed| [x[slot], packed])?;
+            mailbox::send(machine, &mut self.packed, &mut self.ghosts)?;
         }
-        for (slot, part) in self.0.iter().enumerate() {
-            let [starts, columns, weights, masses] = part.arrays.each_ref().map(address);
-            [task.x.address, task.rhs.address, task.out.address] =
-                [x, rhs, Some(out)].map(|vector| vector.map_or(0, |all| all[slot]));
+        self.on_rows(machine, task, [x, rhs, Some(out)])
+    }
+
+    /// Adds each row's `x` to `out` in its columns, none of which may be in two rows. Collective.
+    pub fn scatter(&mut self, machine: &mut Machine, x: &[u64], out: &[u64]) -> Result<()> {
+        let task = Task {
+            kind: Kind::Scatter,
+            ..Task::default()
+        };
+        self.on_rows(machine, task, [Some(x), None, Some(out)])?;
+        mailbox::send(machine, &mut self.ghosts, &mut self.packed)?;
+        self.on_shared(machine, Kind::Scatter, |slot, packed| [packed, out[slot]])
+    }
+
+    fn on_rows(
+        &self,
+        machine: &mut Machine,
+        mut task: Task,
+        vectors: [Option<&[u64]>; 3],
+    ) -> Result<()> {
+        for (slot, part) in self.parts.iter().enumerate() {
+            let [starts, columns, weights, masses] =
+                part.arrays.each_ref().map(|cells| cells.address);
+            let ghosts = self.ghosts[slot].cells.address;
             task.sparse = Sparse {
                 starts,
                 columns,
                 weights,
                 masses,
-                ghosts: part.ghosts.address,
+                ghosts,
             };
+            [task.x.address, task.rhs.address, task.out.address] =
+                vectors.map(|vector| vector.map_or(0, |all| all[slot]));
             machine.run(slot, task.on(row(part.rows)))?;
         }
         Ok(())
     }
 
-    /// Sets the ghosts from the vector `x`.
-    fn exchange(&mut self, machine: &mut Machine, x: &[u64]) -> Result<()> {
-        let mut sent = vec![];
-        for part in self.0.iter_mut().filter(|part| !part.sends.is_empty()) {
-            let (slot, count) = (part.home.slot, part.sends.values().sum());
-            let mut task = Task::default();
-            (task.kind, task.sparse.columns) = (Kind::Gather, address(&part.wanted));
-            (task.x.address, task.out.address) = (x[slot], part.packed.address);
-            machine.run(slot, task.on(row(count)))?;
-            let mut bytes = vec![0; 4 * count];
-            machine
-                .device(slot)
-                .download(&mut part.packed, &mut bytes)?;
-            for (receiver, count) in part.sends.iter().rev() {
-                let own = bytes.split_off(bytes.len() - 4 * count);
-                sent.push(((receiver.slot, slot), (receiver.rank, own)));
-            }
-        }
-        // Two ranks take their messages in the order of the receiver's slots, and then the sender's.
-        sent.sort_by_key(|&(slots, _)| slots);
-        let due = self.0.iter().flat_map(|part| &part.receives);
-        let due = due.map(|(sender, ghosts)| (sender.rank, 4 * ghosts.len()));
-        let sent = sent.into_iter().map(|(_, message)| message).collect();
-        let mut received = machine.comm.trade(sent, due).into_iter();
-        for part in self.0.iter_mut().filter(|part| !part.receives.is_empty()) {
-            let mut values = vec![0.0; 1 + part.receives.values().map(Vec::len).sum::<usize>()];
-            for (ghosts, bytes) in part.receives.values().zip(&mut received) {
-                let pairs = ghosts.iter().zip(pod_collect_to_vec::<u8, f32>(&bytes));
-                pairs.for_each(|(&ghost, value)| values[ghost] = value);
-            }
-            (machine.device(part.home.slot)).upload(&mut part.ghosts, cast_slice(&values))?;
+    /// Runs a task with a row for each shared cell. `vectors` gives its `x` and `out`.
+    fn on_shared(
+        &self,
+        machine: &mut Machine,
+        kind: Kind,
+        vectors: impl Fn(usize, u64) -> [u64; 2],
+    ) -> Result<()> {
+        for (slot, (part, packed)) in self.parts.iter().zip(&self.packed).enumerate() {
+            let mut task = Task {
+                kind,
+                ..Task::default()
+            };
+            task.sparse.columns = part.shared.address;
+            [task.x.address, task.out.address] = vectors(slot, packed.cells.address);
+            machine.run(slot, task.on(row(packed.count)))?;
         }
         Ok(())
     }

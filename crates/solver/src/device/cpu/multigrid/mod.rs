@@ -130,6 +130,7 @@ fn perform<T: Real>(
                 (_, Kind::Prune) => piece.prune(),
                 (_, Kind::Noise) => piece.noise(room),
                 (_, Kind::Gather) => piece.gather(),
+                (_, Kind::Scatter) => piece.scatter(),
                 (_, Kind::SparseDefect) => piece.sparse_defect(),
                 (_, Kind::Sweep) => piece.sweep(),
             }
@@ -185,8 +186,8 @@ impl<T: Real> Multigrid for Cpu<T> {
         Ok(())
     }
 
-    fn upload(&mut self, cells: &mut Cells, bytes: &[u8]) -> Result<()> {
-        cast_slice_mut(own(cells))[..bytes.len()].copy_from_slice(bytes);
+    fn upload(&mut self, cells: &mut Cells, first: usize, bytes: &[u8]) -> Result<()> {
+        cast_slice_mut(&mut own(cells)[first..])[..bytes.len()].copy_from_slice(bytes);
         Ok(())
     }
 }

@@ -56,12 +56,29 @@ impl Piece<'_> {
 
     #[inline(always)]
     pub fn gather(self) {
-        let (task, adds) = (self.task, self.task.numbers[0] != 0.0);
-        for (out, row) in self.write::<f32>(task.out).iter_mut().zip(self.own_rows()) {
-            let first = if adds { *out } else { 0.0 };
-            *out = self
-                .entries(row)
-                .fold(first, |sum, entry| sum + self.value(entry));
+        for (out, row) in self
+            .write::<f32>(self.task.out)
+            .iter_mut()
+            .zip(self.own_rows())
+        {
+            *out = (self.entries(row)).fold(-0.0, |sum, entry| sum + self.value(entry));
+        }
+    }
+
+    #[inline(always)]
+    pub fn scatter(self) {
+        let (task, x) = (self.task, self.read::<f32>(self.task.x));
+        let cell = |address: u64, at: i32| (address as *mut f32).wrapping_add(at as usize);
+        for (&value, row) in x.iter().zip(self.own_rows()) {
+            for entry in self.entries(row) {
+                // SAFETY: as in `load`, and no other row has that column.
+                unsafe {
+                    match self.load::<i32>(task.sparse.columns, entry) {
+                        ghost @ ..0 => *cell(task.sparse.ghosts, !ghost) = value,
+                        own => *cell(task.out.address, own) += value,
+                    }
+                }
+            }
         }
     }
 

@@ -118,7 +118,7 @@ fn is_listed(task: &Task) -> bool {
         Copy | Wrap | Start | Smooth | Prolong | Restrict => SMALL,
         // A thread has one node of these at a time, and more to load for it.
         Relax | Colour | Link | Defect | Interpolate | Distribute => SMALL / 8,
-        Gather | SparseDefect | Sweep => SMALL / 8,
+        Gather | Scatter | SparseDefect | Sweep => SMALL / 8,
         _ => return false,
     };
     task.sums == 0 && nodes(task) <= most
@@ -276,8 +276,10 @@ impl Multigrid for Cuda {
         self.streams.interior.download(bytes, own(cells))
     }
 
-    fn upload(&mut self, cells: &mut Cells, bytes: &[u8]) -> Result<()> {
+    fn upload(&mut self, cells: &mut Cells, first: usize, bytes: &[u8]) -> Result<()> {
         self.flush()?;
-        self.streams.interior.upload(own(cells), bytes)
+        self.streams
+            .interior
+            .upload_at(own(cells), 4 * first, bytes)
     }
 }

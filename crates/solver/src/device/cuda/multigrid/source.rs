@@ -54,7 +54,7 @@ impl Set {
                 Prune,
                 Noise,
             ],
-            Self::Sparse => &[Gather, SparseDefect, Sweep],
+            Self::Sparse => &[Gather, Scatter, SparseDefect, Sweep],
         }
     }
 }

@@ -29,9 +29,20 @@ struct RowProduct {
 
 DEVICE void gather(const Task& task, Share share) {
     each_row(task, share, [&](long long row, unsigned first, unsigned past) {
-        float sum = task.numbers[0] != 0 ? task.out.cells()[row] : 0;
+        float sum = -0.0f;
         for (unsigned entry = first; entry < past; ++entry) sum += value_at(task, entry);
         task.out.cells()[row] = sum;
+    });
+}
+
+DEVICE void scatter(const Task& task, Share share) {
+    each_row(task, share, [&](long long row, unsigned first, unsigned past) {
+        const float value = task.x.cells()[row];
+        for (unsigned entry = first; entry < past; ++entry) {
+            const int column = task.sparse.columns[entry];
+            if (column < 0) task.sparse.ghosts[~column] = value;
+            else task.out.cells()[column] += value;
+        }
     });
 }
 
@@ -52,12 +63,14 @@ DEVICE void sweep(const Task& task, Share share) {
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) Gather(ARGUMENTS) { BY_NODES(gather); }
+extern "C" __global__ void __launch_bounds__(THREADS) Scatter(ARGUMENTS) { BY_NODES(scatter); }
 extern "C" __global__ void __launch_bounds__(THREADS) SparseDefect(ARGUMENTS) { BY_NODES(sparse_defect); }
 extern "C" __global__ void __launch_bounds__(THREADS) Sweep(ARGUMENTS) { BY_NODES(sweep); }
 
 extern "C" __global__ void __launch_bounds__(LIST_THREADS) list(const word* tasks, long long count) {
     in_turn(tasks, count, [](const Task& task, Share share) {
         if (task.kind == Kind::Gather) gather(task, share);
+        else if (task.kind == Kind::Scatter) scatter(task, share);
         else if (task.kind == Kind::Sweep) sweep(task, share);
         else sparse_defect(task, share);
     });

@@ -57,7 +57,8 @@ struct Matrix {
 struct Sparse {
     const unsigned* starts;
     const int* columns;
-    const float *weights, *masses, *ghosts;
+    const float *weights, *masses;
+    float* ghosts;
 };
 
 struct Grid {
