@@ -7,6 +7,7 @@ import argparse
 import dataclasses
 import json
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from typing import TypeVar
@@ -110,7 +111,7 @@ def tensor_case(seed: int) -> Case:
 
 
 def porous_case(seed: int) -> Case:
-    """That case among small obstacles, up to the share that closes all ways. A third have no jumps."""
+    """That case among small obstacles, which may nearly close all ways. A third have no jumps."""
     case, random = random_case(seed), np.random.default_rng([seed, 3])
     size, width = case.metal.shape, random.choice([1, 1, 2, 3, 8])
     share = random.uniform(0.05, 0.38 if len(size) == 2 else 0.65)
@@ -160,10 +161,11 @@ def iterations(gridloom: str, case: Case) -> int:
             np.save(folder / f"{field}.npy", array)
         (folder / "medium.yaml").write_text(json.dumps(problem))
         command = [gridloom, "run", f"{folder}/medium.yaml", "--out", f"{folder}/out", "--json"]
-        run = subprocess.run(command, check=False, stdout=subprocess.PIPE)
-    if run.returncode == 1:
+        run = subprocess.run(command, check=False, capture_output=True, text=True)
+    if "iterations the residual is" in run.stderr:
         return FAILED
-    run.check_returncode()
+    if run.returncode:
+        sys.exit(run.stderr)
     return int(json.loads(run.stdout)["solves"][0]["iterations"])
 
 

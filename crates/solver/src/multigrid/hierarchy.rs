@@ -12,10 +12,11 @@ use super::level::{Form, Level, Name};
 use super::levels::Shape;
 use super::looseness::{self, Looseness};
 use super::machine::{Machine, Route};
+use super::medium;
 use super::routes::Wanted;
 use super::smoother::{self, Smoothing};
 use super::stability;
-use super::survey::{self, Nature, Remedy, Survey};
+use super::survey::{Nature, Remedy, Survey};
 use crate::device::multigrid::{Kind, Task};
 
 /// Along an axis, since tasks count in 32 bits.
@@ -141,7 +142,7 @@ impl Hierarchy {
     /// Layers couple far more strongly along them than across, which the strengths do not show. The
     /// finest level must have no links. Collective.
     pub fn has_grains(&self, machine: &mut Machine) -> Result<bool> {
-        Ok(!survey::rough_axes(machine, &self.levels[0], &self.nature)?.contains(&false))
+        Ok(!medium::rough_axes(machine, &self.levels[0], &self.nature)?.contains(&false))
     }
 
     /// See [`smoother::plan`]. It goes back to pairs if a level has no steps that will do.

@@ -10,7 +10,7 @@
 //! | `level` | A level's arrays on this rank |
 //! | `machine` | Tasks, sums and messages over all blocks |
 //! | `terms` | The finest matrix, from the stencil |
-//! | `survey` | What that turns out to be, and `skew` how far from symmetric |
+//! | `survey` | What that turns out to be, with `medium` its jumps and `skew` how far it is from symmetric |
 //! | `hierarchy` | The matrices of all levels |
 //! | `remedies` | When to give those up for others |
 //! | `aggregates` | Coarse levels that follow the matrix and not the grid |
@@ -42,6 +42,7 @@ mod level;
 mod levels;
 mod looseness;
 mod machine;
+mod medium;
 mod pace;
 mod remedies;
 mod right_side;

@@ -8,7 +8,8 @@ use gridloom_stencil::ir::Solve;
 
 use super::hierarchy::{Hierarchy, Start};
 use super::machine::Machine;
-use super::survey::{self, Remedy};
+use super::medium;
+use super::survey::Remedy;
 use super::terms;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -71,10 +72,10 @@ impl Hierarchy {
             let may_link = self.remedy != Remedy::Aggregates && !nature.is_porous;
             return Ok(match may_link {
                 _ if self.is_all_linked() => Helps(Aggregates),
-                true if survey::rough_axes(machine, finest, nature)?.contains(&true) => {
+                true if medium::rough_axes(machine, finest, nature)?.contains(&true) => {
                     Helps(Links)
                 }
-                false if survey::has_jumps(machine, finest, nature)? => Helps(Aggregates),
+                false if medium::has_jumps(machine, finest, nature)? => Helps(Aggregates),
                 _ => LastResort(Aggregates),
             });
         }
@@ -87,7 +88,7 @@ impl Hierarchy {
         }
         // Lumped diagonals can look like a flow where there is a wave.
         let may_be_wave = !is_star && nature.has_negative_mass;
-        match !may_be_wave && survey::has_jumps(machine, finest, nature)? {
+        match !may_be_wave && medium::has_jumps(machine, finest, nature)? {
             true => Ok(Helps(Links)),
             false => Ok(LastResort(Links)),
         }

@@ -6,27 +6,10 @@ use gridloom_stencil::ir::{Scaling, Solve};
 use super::failure::Fault;
 use super::level::Level;
 use super::machine::Machine;
+use super::medium::{self, Medium};
 use super::skew::Skew;
 use super::terms;
-use crate::device::multigrid::{Grid, Kind, Matrix, Task};
-
-/// A weight below this share of its row's, besides what the axes differ by, all but closes a region off.
-/// Unless it is 0, that region needs a correction of its own, which interpolation would lose in
-/// roundings while pairs keep it.
-const BARRIER: f64 = 1e-7;
-/// Pruning would take an axis for closed if it is weaker than this share of another.
-const PRUNED_EVENNESS: f64 = 5e-5;
-/// One below this share is at a jump. Obstacles in a medium with no jumps are left to pairs, which take
-/// a few more iterations but a fraction of the time.
-const JUMP: f64 = 1.0 / 40.0;
-const ANY_WEIGHT: f64 = f32::MIN_POSITIVE as f64;
-const ANY_SKEW: f64 = f32::MAX as f64;
-/// A node is at an interface if one of its two faces along an axis has under this share of both.
-const UNEVEN: f64 = 0.4;
-/// A medium is rough if its lines along some axis have more such nodes than this, on average.
-const ROUGH: f64 = 4.0;
-/// It is porous if as many are beside obstacles, and these are over this share of the line.
-const POROUS: f64 = 0.01;
+use crate::device::multigrid::Kind;
 
 /// What the finest matrix turned out to be.
 #[derive(Clone, Copy, Debug, Default)]
@@ -48,6 +31,7 @@ pub struct Nature {
     pub suits_aggregates: bool,
     /// Whether it also has many obstacles.
     pub is_porous: bool,
+    pub has_diagonals: bool,
     /// Whether some wall is `reflect`.
     pub has_mirror: bool,
     /// Whether the rows of all planes are the same, away from the faces.
@@ -125,56 +109,40 @@ impl Survey {
         };
         let (form, operator) = (finest.form, &solve.operator);
         finest.invert(machine)?;
-        let mut is_obstructed = false;
+        // Until they are isolated, nodes of a given value do not look like obstacles.
+        let is_obstructed = !form.is_symmetric && medium::has_gaps(machine, finest)?;
         if !form.is_symmetric {
-            // Until they are isolated, nodes of a given value do not look like obstacles.
-            is_obstructed =
-                finest.sums(machine, Kind::Strengths, [BARRIER, 0.0, ANY_SKEW])?[3] > 0.0;
             finest.each(machine, Kind::Isolate, |_, task| task)?;
             finest.invert(machine)?;
         }
         let skew = Skew::of(machine, finest)?;
-        let mut sums = |kind, numbers| finest.sums(machine, kind, numbers);
-        let [live, anchors, negative, volume] = sums(Kind::Survey, [0.0; 3])?;
-        let [strengths @ .., mut barriers] = sums(Kind::Strengths, [BARRIER, 0.0, ANY_SKEW])?;
-        let weakest = (strengths.into_iter().filter(|&own| own > 0.0)).fold(f64::MAX, f64::min);
-        let evenness = (weakest / strengths.into_iter().fold(0.0, f64::max)).min(1.0);
-        let barrier = BARRIER * evenness;
-        if barriers > 0.0 {
-            [.., barriers] = sums(Kind::Strengths, [barrier, 0.0, ANY_SKEW])?;
-        }
+        let [live, anchors, negative, volume] = finest.sums(machine, Kind::Survey, [0.0; 3])?;
+        let Medium {
+            strengths,
+            has_gaps,
+            has_barriers,
+            may_be_loose,
+        } = Medium::of(machine, finest)?;
 
-        // Besides those that are 0.
-        let mut has_below = |share: f64| -> Result<bool> {
-            Ok(sums(Kind::Strengths, [share, ANY_WEIGHT, ANY_SKEW])?[3] > 0.0)
-        };
-        let beside_obstacles = if evenness < PRUNED_EVENNESS {
-            BARRIER
-        } else {
-            barrier
-        };
-        let is_plain = barriers == 0.0 && form.is_symmetric;
-        let has_barriers = barriers > 0.0 && has_below(beside_obstacles)?;
-        let may_be_loose = is_plain || has_below(JUMP * evenness)?;
         let suits_aggregates = operator.is_star && skew <= Skew::Slight && negative == 0.0;
-        let has_obstacles = barriers > 0.0 && (form.is_symmetric || is_obstructed);
-        let is_porous = suits_aggregates && has_obstacles && is_porous(machine, finest)?;
+        let has_obstacles = has_gaps && (form.is_symmetric || is_obstructed);
+        let is_porous = suits_aggregates && has_obstacles && medium::is_porous(machine, finest)?;
         let has_three_axes = finest.shape.grid.size.iter().all(|&nodes| nodes > 1);
         // Links do in most such media, unless a mass is all that holds some pores.
         let tries_links = has_three_axes && !form.has_mass;
-        let remedy = match barriers > 0.0 {
-            _ if suits_aggregates && (has_barriers || (is_porous && !tries_links)) => {
-                Remedy::Aggregates
-            }
-            _ if has_barriers => Remedy::None,
-            true => Remedy::PrunedLinks,
-            false => Remedy::Links,
+        let remedy = match (has_barriers, has_gaps) {
+            _ if is_porous && !tries_links => Remedy::Aggregates,
+            (true, _) if suits_aggregates => Remedy::Aggregates,
+            (true, _) => Remedy::None,
+            (false, true) => Remedy::PrunedLinks,
+            (false, false) => Remedy::Links,
         };
         // BiCGSTAB suffers from a closed region that pruning misses. In a flow or in three axes, pairs
         // are often many times faster, and links take so few iterations that they can start late.
         let tries_pairs =
             is_obstructed || skew >= Skew::Flow || (skew == Skew::AtMirrors && has_three_axes);
-        let minds_looseness = may_be_loose && (is_porous || !(has_barriers || tries_pairs));
+        let keeps_pairs = has_barriers || tries_pairs || (negative > 0.0 && !operator.is_star);
+        let minds_looseness = may_be_loose && (is_porous || !keeps_pairs);
 
         let is_scaled = scaling != Scaling::Written;
         let nature = Nature {
@@ -188,6 +156,7 @@ impl Survey {
             tries_pairs,
             is_porous,
             suits_aggregates,
+            has_diagonals: !operator.is_star,
             has_mirror: operator.is_halved.as_flattened().contains(&true),
             is_uniform: operator.is_uniform == [true; 2],
             is_singular: live > 0.0 && anchors == 0.0,
@@ -207,68 +176,4 @@ impl Survey {
             skew,
         }))
     }
-}
-
-/// For each axis of more than one node, whether its lines cross several interfaces. Collective.
-pub fn rough_axes(machine: &mut Machine, finest: &Level, nature: &Nature) -> Result<Vec<bool>> {
-    let interfaces = interfaces(machine, finest, nature.is_skewed, [ANY_WEIGHT, UNEVEN])?;
-    Ok(Vec::from_iter(
-        interfaces.iter().map(|&count| count > ROUGH),
-    ))
-}
-
-/// Whether the medium is rough along some axis, or has a jump anywhere. Collective.
-pub fn has_jumps(machine: &mut Machine, finest: &Level, nature: &Nature) -> Result<bool> {
-    Ok(rough_axes(machine, finest, nature)?.contains(&true)
-        || interfaces(machine, finest, nature.is_skewed, [ANY_WEIGHT, JUMP])?
-            .iter()
-            .any(|&count| count > 0.0))
-}
-
-/// Collective.
-fn is_porous(machine: &mut Machine, finest: &Level) -> Result<bool> {
-    let lengths = finest
-        .shape
-        .grid
-        .size
-        .into_iter()
-        .filter(|&nodes| nodes > 1);
-    let mut counts = interfaces(machine, finest, false, [0.0, BARRIER])?
-        .into_iter()
-        .zip(lengths);
-    Ok(counts.any(|(count, length)| count > ROUGH.max(POROUS * f64::from(length))))
-}
-
-/// For each axis of more than one node, the nodes on an average line at which one of the two faces has
-/// a weight of at least `least`, but under a `share` of both.
-fn interfaces(
-    machine: &mut Machine,
-    finest: &Level,
-    is_skewed: bool,
-    [least, share]: [f64; 2],
-) -> Result<Vec<f64>> {
-    // A flow makes the two weights of a node differ, but not the lower weights of two nodes.
-    let without_flow = |matrix: Matrix| match is_skewed {
-        true => Matrix {
-            repeats: 0,
-            ..matrix.symmetric()
-        },
-        false => matrix,
-    };
-    let count = |&axis: &usize| {
-        // Only the axes with more than one node count in a row's weights.
-        let mut size = [1; 3];
-        size[axis] = finest.shape.grid.size[axis];
-        finest.each(machine, Kind::Strengths, |_, task| Task {
-            sums: 4,
-            numbers: [share, least, ANY_SKEW],
-            grid: Grid { size, ..task.grid },
-            matrix: without_flow(task.matrix),
-            ..task
-        })?;
-        let lines = finest.shape.nodes() as f64 / f64::from(size[axis]);
-        Ok(machine.values()?[3] / lines)
-    };
-    let axes = Vec::from_iter((0..3).filter(|&axis| finest.shape.grid.size[axis] > 1));
-    axes.iter().map(count).collect()
 }

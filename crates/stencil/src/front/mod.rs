@@ -15,6 +15,7 @@ mod integrators;
 mod lexer;
 mod linear;
 mod links;
+mod lumping;
 mod parser;
 mod random;
 mod reductions;

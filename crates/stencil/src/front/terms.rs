@@ -2,6 +2,7 @@
 
 use super::factors::{self, Factors};
 use super::linear::{Coefficients, coefficients, is_star};
+use super::lumping::uncancelled;
 use super::solve::Equation;
 use super::{Compiler, Faces};
 use crate::ir::graph::{Graph, Limit};
@@ -12,6 +13,16 @@ use crate::region::storage_axes;
 
 /// A balanced ghost that is more than so many times its image would outweigh the diagonal.
 const MOST_PULL: f64 = 2.0;
+
+/// The terms of one axis.
+struct Along {
+    /// For each side.
+    weights: [ValueId; 2],
+    /// The other axes along which its walls vary.
+    varies: u8,
+    /// Whether a ghost pulls too hard for the factor of the columns to be taken out.
+    is_unfit: ValueId,
+}
 
 /// What the [`Scaling`] that is asked for makes of an equation.
 pub struct Scaled {
@@ -91,16 +102,12 @@ impl Compiler {
         let magnitudes = Vec::from_iter(all.values().map(|&id| graph.unary(Unary::Abs, id)));
         let (size, mass) = (sum(graph, magnitudes), sum(graph, all.values().copied()));
         // Coefficients that cancel but for their roundings leave no mass.
-        let rounding = match self.precision {
-            Precision::F32 => f32::EPSILON.into(),
-            Precision::F64 => f64::EPSILON,
-        };
         let roundings = if scaled.found.column.is_some() {
             4.0
         } else {
             2.0
         };
-        let noise = graph.with_constant(Binary::Mul, size, roundings * rounding);
+        let noise = graph.with_constant(Binary::Mul, size, roundings * rounding(self.precision));
         let (magnitude, zero) = (graph.unary(Unary::Abs, mass), graph.constant(0.0));
         let is_noise = graph.binary(Binary::LessEqual, magnitude, noise);
         let mass = graph.binary(Binary::Mul, mass, scaled.row);
@@ -112,57 +119,12 @@ impl Compiler {
             terms.push((Term::Unit, graph.binary(Binary::Div, one, scaled.column)));
         }
 
+        let lumps = uncancelled(graph, &all);
         for &axis in storage_axes(self.geometry.dimensions) {
-            let (nodes, graph) = (self.walls.size[axis], &mut self.graph);
-            let plain = [-1, 1].map(|distance| {
-                let lumped = all.iter().filter(|(offset, _)| offset[axis] == distance);
-                let lumped = sum(graph, lumped.map(|(_, &id)| id));
-                let lumped = graph.binary(Binary::Mul, lumped, scaled.row);
-                graph.unary(Unary::Neg, lumped)
-            });
-            // With ghost = a * image, weight * (p - ghost) is (1 - a) * weight * p + a * weight * (p - image).
-            let mut weights = plain;
-            for side in 0..2 {
-                let rule = faces[axis][side].0;
-                if rule.is_periodic() {
-                    weights[side] = if nodes == 1.0 { zero } else { weights[side] };
-                    continue;
-                }
-                let mut offset = [0; 3];
-                offset[axis] = 2 * side as i32 - 1;
-                let mut wall = self.wall_factor(equation.field, offset)?;
-                let graph = &mut self.graph;
-                varies |= graph.inputs(wall) & !(1 << axis);
-                let is_on_node = rule.image == (Image::Mirrored { on_node: true });
-                let image = offset.map(|distance| -distance * i32::from(is_on_node));
-                if all.contains_key(&offset) {
-                    let [ghost, image] = [offset, image].map(|at| graph.shift(scaled.column, at));
-                    let ratio = ratio(graph, ghost?, image?, rounding);
-                    wall = graph.binary(Binary::Mul, wall, ratio);
-                }
-                let a = graph.with_constant(Binary::Mul, wall, f64::from(rule.a as i8));
-                let (is_last, moved) = (
-                    is_last(graph, axis, side, nodes),
-                    graph.binary(Binary::Mul, plain[side], a),
-                );
-                let moved = graph.select(is_last, moved, zero);
-                if scaled.found.column.is_some() {
-                    let pull = if is_on_node {
-                        graph.unary(Unary::Abs, a)
-                    } else {
-                        a
-                    };
-                    let most = graph.constant(MOST_PULL);
-                    let is_over = graph.binary(Binary::Less, most, pull);
-                    let is_over = graph.binary(Binary::And, is_over, moved);
-                    is_unfit = graph.binary(Binary::Or, is_unfit, is_over);
-                }
-                weights[side] = graph.binary(Binary::Sub, weights[side], moved);
-                if is_on_node {
-                    weights[1 - side] = graph.binary(Binary::Add, weights[1 - side], moved);
-                }
-            }
-            terms.extend((0..2).map(|side| (Term::Weight { axis, side }, weights[side])));
+            let own = self.weights(equation.field, (axis, faces), &lumps, scaled)?;
+            varies |= own.varies;
+            is_unfit = self.graph.binary(Binary::Or, is_unfit, own.is_unfit);
+            terms.extend((0..2).map(|side| (Term::Weight { axis, side }, own.weights[side])));
         }
         if !is_star(&equation.coefficients) {
             terms.extend(self.links(equation, faces, scaled.row, mass)?);
@@ -176,6 +138,72 @@ impl Compiler {
         Ok((terms, varies))
     }
 
+    /// With what its walls send back, from the `lumps` that stand for the coefficients.
+    fn weights(
+        &mut self,
+        field: FieldId,
+        (axis, faces): (usize, &Faces),
+        lumps: &Coefficients,
+        scaled: &Scaled,
+    ) -> Result<Along, Limit> {
+        let (nodes, graph) = (self.walls.size[axis], &mut self.graph);
+        let (zero, mut varies) = (graph.constant(0.0), 0);
+        let mut is_unfit = zero;
+        let plain = [-1, 1].map(|distance| {
+            let lumped = lumps.iter().filter(|(offset, _)| offset[axis] == distance);
+            let lumped = sum(graph, lumped.map(|(_, &id)| id));
+            let lumped = graph.binary(Binary::Mul, lumped, scaled.row);
+            graph.unary(Unary::Neg, lumped)
+        });
+        // With ghost = a * image, weight * (p - ghost) is (1 - a) * weight * p + a * weight * (p - image).
+        let mut weights = plain;
+        for side in 0..2 {
+            let rule = faces[axis][side].0;
+            if rule.is_periodic() {
+                weights[side] = if nodes == 1.0 { zero } else { weights[side] };
+                continue;
+            }
+            let mut offset = [0; 3];
+            offset[axis] = 2 * side as i32 - 1;
+            let mut wall = self.wall_factor(field, offset)?;
+            let graph = &mut self.graph;
+            varies |= graph.inputs(wall) & !(1 << axis);
+            let is_on_node = rule.image == (Image::Mirrored { on_node: true });
+            let image = offset.map(|distance| -distance * i32::from(is_on_node));
+            if lumps.contains_key(&offset) {
+                let [ghost, image] = [offset, image].map(|at| graph.shift(scaled.column, at));
+                let ratio = ratio(graph, ghost?, image?, rounding(self.precision));
+                wall = graph.binary(Binary::Mul, wall, ratio);
+            }
+            let a = graph.with_constant(Binary::Mul, wall, f64::from(rule.a as i8));
+            let (is_last, moved) = (
+                is_last(graph, axis, side, nodes),
+                graph.binary(Binary::Mul, plain[side], a),
+            );
+            let moved = graph.select(is_last, moved, zero);
+            if scaled.found.column.is_some() {
+                let pull = if is_on_node {
+                    graph.unary(Unary::Abs, a)
+                } else {
+                    a
+                };
+                let most = graph.constant(MOST_PULL);
+                let is_over = graph.binary(Binary::Less, most, pull);
+                let is_over = graph.binary(Binary::And, is_over, moved);
+                is_unfit = graph.binary(Binary::Or, is_unfit, is_over);
+            }
+            weights[side] = graph.binary(Binary::Sub, weights[side], moved);
+            if is_on_node {
+                weights[1 - side] = graph.binary(Binary::Add, weights[1 - side], moved);
+            }
+        }
+        Ok(Along {
+            weights,
+            varies,
+            is_unfit,
+        })
+    }
+
     /// What a wall multiplies the read at `offset` by.
     pub(super) fn wall_factor(&mut self, field: FieldId, offset: Offset) -> Result<ValueId, Limit> {
         let read = self.graph.intern(Op::Read(field, offset));
@@ -186,7 +214,14 @@ impl Compiler {
     }
 }
 
-fn sum(graph: &mut Graph, values: impl IntoIterator<Item = ValueId>) -> ValueId {
+fn rounding(precision: Precision) -> f64 {
+    match precision {
+        Precision::F32 => f32::EPSILON.into(),
+        Precision::F64 => f64::EPSILON,
+    }
+}
+
+pub fn sum(graph: &mut Graph, values: impl IntoIterator<Item = ValueId>) -> ValueId {
     let zero = graph.constant(0.0);
     (values.into_iter()).fold(zero, |sum, value| graph.binary(Binary::Add, sum, value))
 }
