@@ -164,25 +164,6 @@ def test_devices_and_ranks_change_no_bit_in_grains_with_unequal_spacings(cpu, gp
     assert_same_solve(cpu.solve(problem, ranks=4), expected)
 
 
-def closed_pores(seed):
-    """With the seeds 38, 42 and 46, pruning misses a pore, and the levels go back to pairs."""
-    is_free = np.random.default_rng(seed).random([80, 103]) > 0.7
-    return obstructed(conduction(MEDIA["chequerboard"], [80, 103]), is_free, "symmetric")
-
-
-@pytest.mark.parametrize("seed", [*seeds(3, 38), 38, 42, 46])
-def test_closed_pores_of_two_materials_are_solved(cpu, seed):
-    assert cpu.solve(closed_pores(seed)).record["solves"][0]["iterations"] <= 20
-
-
-def test_levels_that_go_back_to_pairs_change_no_bit(cpu):
-    problem = closed_pores(38)
-    problem["update"]["solve"] += " * (1 + step)"
-    expected = cpu.solve(problem | {"steps": 3})
-    cpu.start(problem, "--checkpoint-every", 1)
-    assert_same_bytes(cpu.solve(problem | {"steps": 3}, "--resume", ranks=2), expected)
-
-
 def skewed(kind, size):
     problem = blocks(size, 3, 0.4, "harmonic")
     left = problem["update"]["solve"].split("=")[0]

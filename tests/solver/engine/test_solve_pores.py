@@ -1,18 +1,14 @@
-"""The stage `solve` where its coarse levels are aggregates: among many obstacles, and at barriers."""
+"""The stage `solve` with aggregates for coarse levels: among many obstacles, and at barriers."""
 
 import numpy as np
 import pytest
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
-from solver.engine.media import blocks, obstructed
-from solver.engine.runs import assert_same_bytes, assert_same_solve
+from solver.engine.media import MEDIA, blocks, conduction, obstructed
+from solver.engine.runs import assert_same_bytes, assert_same_solve, iterations
 
 BETWEEN_WALLS = {"all": "symmetric", "xmin": {"value": 1}, "xmax": 0}
-
-
-def iterations(result):
-    return result.record["solves"][0]["most_iterations"]
 
 
 def porous(size, blocked, rest, boundary=BETWEEN_WALLS, width=2):
@@ -63,6 +59,13 @@ def test_grains_among_many_small_obstacles_take_twenty(cpu, blocked, width, boun
     assert iterations(cpu.solve(porous([300, 311], blocked, "= f", boundary, width))) <= 20
 
 
+@pytest.mark.parametrize("seed", [0, 38, 42, 46])
+def test_closed_pores_of_two_materials_take_twenty(cpu, seed):
+    is_free = np.random.default_rng(seed).random([80, 103]) > 0.7
+    problem = obstructed(conduction(MEDIA["chequerboard"], [80, 103]), is_free, "symmetric")
+    assert iterations(cpu.solve(problem)) <= 20
+
+
 @pytest.mark.parametrize("spacing", [[1, 1000], [97, 1], [1, 30, 200]], ids=str)
 def test_pores_in_flat_cells_take_twenty(cpu, spacing):
     problem = porous([172, 166] if len(spacing) == 2 else [35, 36, 37], 0.3, "= 0")
@@ -96,6 +99,15 @@ def in_one_material():
 
 def test_pores_in_one_material_get_aggregates_as_a_last_resort(cpu):
     assert 40 < iterations(cpu.solve(in_one_material())) <= 55
+
+
+def test_aggregates_that_are_kept_for_later_steps_change_no_bit(cpu):
+    problem = in_one_material()
+    problem["update"]["solve"] += " * (1 + step)"
+    expected = cpu.solve(problem | {"steps": 2})
+    assert expected.record["solves"][0]["iterations"] > 2 * 40
+    cpu.start(problem, "--checkpoint-every", 1)
+    assert_same_bytes(cpu.solve(problem | {"steps": 2}, "--resume", ranks=2), expected)
 
 
 def test_a_pore_whose_sources_do_not_balance_fails(cpu):
