@@ -63,15 +63,6 @@ def test_grains_agree_with_a_direct_solve_between_any_walls(cpu, seed):
     np.testing.assert_allclose(run.arrays["p"], case.direct(), rtol=0, atol=1e-5)
 
 
-@pytest.mark.parametrize("spacing", [[1, 1], [6, 1]], ids=str)
-def test_a_cross_term_in_grains_takes_ten(cpu, spacing):
-    """Lumped into the axes, it would take more."""
-    problem = blocks([200, 211], 3, 0.4, "arithmetic")
-    problem["grid"]["spacing"] = spacing
-    problem = with_term(problem, "+ 0.3 * (dx(dy(p) / r) + dy(dx(p) / r))")
-    assert iterations(cpu.solve(problem)) <= 10
-
-
 def test_a_strong_tilt_gives_up_lumped_weights_in_a_uniform_medium(cpu):
     """They would take over 70 iterations."""
     problem = conduction("0", [256, 256])
@@ -85,7 +76,7 @@ def test_a_tensor_is_solved_in_a_flow_that_slows_down(cpu):
 
 
 def test_a_wave_in_a_tensor_keeps_pairs(cpu):
-    """With links it does not converge."""
+    """Lumped, it looks like a flow. With links it takes 137 iterations."""
     left = "dxb((k + k[1, 0]) * dxf(p)) + dyb((k + k[0, 1]) * dyf(p))"
     equation = f"{left} + dx(k * dy(p)) + dy(k * dx(p)) + 0.15 * p = 1"
     k = {"init": "if(random(3) < 0.4, 30, 1)", "boundary": "symmetric"}

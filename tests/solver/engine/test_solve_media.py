@@ -190,8 +190,8 @@ def test_an_electrode_takes_twenty_in_flat_cells(cpu):
     assert cpu.solve(problem).record["solves"][0]["iterations"] <= 20
 
 
-def test_an_electrode_among_many_small_obstacles_starts_with_pairs(cpu):
-    """With links from the start, BiCGSTAB does not converge here."""
+def test_an_electrode_among_many_small_obstacles_is_solved(cpu):
+    """With links, BiCGSTAB does not converge here."""
     size = [80, 91]
     problem = obstructed(conduction("0", size), np.random.default_rng(1).random(size) > 0.2)
     problem["fields"]["r"]["init"] = "if((x - 0.4)^2 + (y - 0.5)^2 < 0.06, 1e-4, 1)"
@@ -204,7 +204,7 @@ def test_an_electrode_among_many_small_obstacles_starts_with_pairs(cpu):
 @pytest.mark.parametrize(
     ("kind", "size"),
     [
-        ("pores", [25, 22]),
+        ("body", [25, 22]),
         ("electrode", [25, 22]),
         pytest.param("slow flow", [60, 9], marks=pytest.mark.slow),
         pytest.param("pores", [13, 12, 14], marks=pytest.mark.slow),
@@ -229,8 +229,8 @@ def test_a_gpu_changes_no_bit_in_grains_with_obstacles_or_skew(cpu, gpu, kind, s
 
 @pytest.mark.parametrize("size", [[150, 171], pytest.param([523, 517], marks=pytest.mark.slow)])
 def test_ranks_change_no_bit_in_grains_with_obstacles_or_skew(cpu, size):
-    pores = obstructed(blocks(size, 2, 0.4, "one-sided"), free_nodes("pores", size))
-    for problem in (pores, skewed("electrode", size)):
+    body = obstructed(blocks(size, 2, 0.4, "one-sided"), free_nodes("body", size))
+    for problem in (body, skewed("electrode", size)):
         assert_same_solve(cpu.solve(problem, "--split", "2x2", ranks=4), cpu.solve(problem))
 
 

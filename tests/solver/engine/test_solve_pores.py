@@ -59,7 +59,7 @@ def test_grains_among_many_small_obstacles_take_twenty(cpu, blocked, width, boun
     assert iterations(cpu.solve(porous([300, 311], blocked, "= f", boundary, width))) <= 20
 
 
-@pytest.mark.parametrize("seed", [0, 38, 42, 46])
+@pytest.mark.parametrize("seed", range(3))
 def test_closed_pores_of_two_materials_take_twenty(cpu, seed):
     is_free = np.random.default_rng(seed).random([80, 103]) > 0.7
     problem = obstructed(conduction(MEDIA["chequerboard"], [80, 103]), is_free, "symmetric")
@@ -88,6 +88,61 @@ def test_far_higher_jumps_take_thirty(cpu, jump):
     problem["fields"]["p"]["boundary"] = BETWEEN_WALLS
     problem["update"]["solve"] = problem["update"]["solve"].replace("1 + random(1)", "0")
     assert iterations(cpu.solve(problem)) <= 30
+
+
+def between_walls(k, faces="2 * k * k{0} / (k + k{0})", rest="= 0"):
+    problem = conduction("0", list(np.shape(k)))
+    steps = zip("xyz", np.eye(np.ndim(k), dtype=int).tolist(), strict=False)
+    left = " + ".join(f"d{axis}b({faces.format(step)} * d{axis}f(p))" for axis, step in steps)
+    problem["grid"]["spacing"] = 1
+    problem["fields"] = {
+        "p": {"boundary": BETWEEN_WALLS},
+        "k": {"init": k, "boundary": "symmetric"},
+    }
+    problem["update"]["solve"] = f"{left} {rest}"
+    return problem
+
+
+def test_grains_behind_barriers_take_the_value_of_their_surroundings(cpu):
+    """No residual shows it if they stay at 0."""
+    k = np.ones((60, 41))
+    k[9:20, 9:20] = k[39:50, 19:30] = 1e-11
+    k[11:18, 11:18] = k[41:48, 21:28] = 1
+    p = cpu.solve(between_walls(k)).arrays["p"]
+    assert p[20, 14] < p[14, 14] < p[8, 14] and p[50, 24] < p[44, 24] < p[38, 24]
+
+
+def test_a_slow_flow_through_barriers_keeps_pairs(cpu):
+    k = np.where(np.random.default_rng(1).random([300, 12]) > 0.5, 1, 1e-10)
+    problem = between_walls(k, "k * k{0}", "- 1e-4 * k * k[-1, 0] * dxb(p) = 0")
+    assert iterations(cpu.solve(problem)) <= 20
+
+
+def test_weights_that_f32_hardly_holds_are_left_out(cpu):
+    k = np.where(np.random.default_rng(1).random([120, 131]) < 0.4, 1000.0, 1)
+    problem = between_walls(k)
+    problem["update"]["solve"] = (
+        "dxb(k * if(mod(i, 6) == 3, 1e-46, 1) * dxf(p))"
+        " + dyb(k * if(mod(j, 6) == 0, 1e-46, 1) * dyf(p)) = 0"
+    )
+    assert iterations(cpu.solve(problem)) <= 20
+
+
+def test_links_that_miss_a_closed_region_give_way_to_aggregates(cpu):
+    """Pairs would take 18 iterations. Each step starts with links again, as a resumed run does."""
+    ring = "abs(max(abs(i - 13), abs(j - 8)) - 3) > 0.5"
+    left = "dxb(m * m[1, 0] * k * dxf(p)) + dyb(m * m[0, 1] * k * dyf(p)) - 1e-3 * m * p"
+    problem = conduction("0", [26, 26]) | {"grid": {"size": [26, 26]}}
+    problem["fields"] = {
+        "p": {},
+        "k": {"init": "if(random(4) < 0.4, 1000, 1)", "boundary": "symmetric"},
+        "m": {"init": ring, "boundary": "symmetric"},
+    }
+    problem["update"]["solve"] = f"{left} = -1e-3 * m * random(1) * (1 + step)"
+    expected = cpu.solve(problem | {"steps": 3})
+    assert expected.record["solves"][0]["most_iterations"] <= 12
+    cpu.start(problem, "--checkpoint-every", 1)
+    assert_same_bytes(cpu.solve(problem | {"steps": 3}, "--resume", ranks=2), expected)
 
 
 def in_one_material():

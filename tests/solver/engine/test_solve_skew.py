@@ -200,3 +200,13 @@ def test_a_run_resumes_with_the_same_bytes_where_a_flow_sets_in(cpu, nodes):
     expected = cpu.solve(problem | {"steps": 2})
     cpu.start(problem, "--checkpoint-every", 1)
     assert_same_bytes(cpu.solve(problem | {"steps": 2}, "--resume"), expected)
+
+
+def test_layers_at_mirrors_get_more_steps_once_a_solve_is_slow(cpu):
+    """Without those it does not converge."""
+    problem = at_mirrors([473, 77]) | {"grid": {"size": [473, 77]}}
+    is_metal = np.random.default_rng(10).random([473, 1]) < 0.45
+    problem["fields"]["r"]["init"] = np.where(is_metal.repeat(77, 1), 1e-3, 1)
+    left = problem["update"]["solve"].split("=")[0]
+    problem["update"] |= {"solve": f"{left} = random(1) - mean(random(1))", "tolerance": 1e-8}
+    assert 11 < iterations(cpu.solve(problem)) <= 20

@@ -52,9 +52,9 @@ impl Hierarchy {
     ) -> Result<()> {
         let [rhs, result, _] = vectors;
         if self.gathers[number].is_some() {
-            self.gather(machine, number, 0, [CYCLE[0], rhs])?;
+            self.regroup(machine, number, 0, [CYCLE[0], rhs])?;
             self.visit(machine, number + 1, CYCLE, false)?;
-            return self.gather(machine, number, 1, [result, CYCLE[1]]);
+            return self.regroup(machine, number, 1, [result, CYCLE[1]]);
         }
         // Only the ranks that still hold blocks go further.
         if self.levels[number].parts.is_empty() {
@@ -81,7 +81,7 @@ impl Hierarchy {
     }
 
     /// Copies a vector to the same level in fewer blocks, or on the `way` 1 back from there.
-    fn gather(
+    fn regroup(
         &self,
         machine: &mut Machine,
         number: usize,

@@ -161,9 +161,6 @@ impl Failure {
         if !nature.is_symmetric && nature.has_mirror {
             causes.push("A `reflect` wall alone can make it so, unless the coefficients have that wall too and are means of both nodes of a face. `symmetric` does not.".to_owned());
         }
-        if nature.has_diagonals {
-            causes.push(format!("Cross terms such as dx(k * dy({unknown})) let a flux through a `symmetric` or `reflect` wall, which among jumps can leave the stencil not definite."));
-        }
         if nature.is_singular {
             causes.push("The system is singular, and its right side may have a part that no solution meets.".to_owned());
         }

@@ -52,7 +52,7 @@ pub struct System<'a, 'm> {
     /// Whether the right side is the first residual, and was stored as that when it was measured.
     pub has_residual: bool,
     pub iterations: u64,
-    /// Until it has been found slow.
+    /// While other levels might help a slow solve.
     pub pace: Option<Pace>,
     /// That for which the last round was cut short.
     pub escalation: Option<Escalation>,

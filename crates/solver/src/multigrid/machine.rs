@@ -77,8 +77,9 @@ impl Machine<'_> {
         if task.region().is_empty() {
             return Ok(());
         }
-        // SAFETY: tasks are made in this module's parent alone, of a part's arrays, which hold its
-        // nodes with their halo. No array is dropped before a sum after its last task has been waited for.
+        // SAFETY: tasks are made within this module's parent alone, of a part's arrays, which hold its
+        // nodes with their halo, or of sparse rows and the vectors that they were made for.
+        // No array is dropped before a sum after its last task has been waited for.
         unsafe { self.device(slot).run(&task) }
     }
 

@@ -26,7 +26,7 @@ pub enum Escalation {
     /// stack of layers is one layer taken by chance. So even small jumps can slow the solve, and no
     /// looseness shows it. Most such media are still solved sooner by pairs.
     Links,
-    /// For levels that all interpolate already, and that aggregates do not suit.
+    /// For skewed levels that all interpolate already.
     MoreSteps,
     Aggregates,
 }
@@ -81,10 +81,8 @@ impl Hierarchy {
         }
         if is_star && self.is_all_linked() {
             // Pruning may have emptied pores that only a weak mass holds, and then pairs do better.
-            return Ok(match self.remedy {
-                Remedy::Links => Helps(MoreSteps),
-                _ => NoHelp,
-            });
+            let helps = self.remedy == Remedy::Links;
+            return Ok(if helps { Helps(MoreSteps) } else { NoHelp });
         }
         // Lumped diagonals can look like a flow where there is a wave.
         let may_be_wave = !is_star && nature.has_negative_mass;

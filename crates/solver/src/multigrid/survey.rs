@@ -27,11 +27,10 @@ pub struct Nature {
     pub is_skewed: bool,
     /// Whether its levels start with pairs however loose those are.
     pub tries_pairs: bool,
-    /// Whether it is like diffusion, and has no diagonals.
+    /// Whether it is like diffusion, has no diagonals, and has no flow if it has barriers.
     pub suits_aggregates: bool,
     /// Whether it also has many obstacles.
     pub is_porous: bool,
-    pub has_diagonals: bool,
     /// Whether some wall is `reflect`.
     pub has_mirror: bool,
     /// Whether the rows of all planes are the same, away from the faces.
@@ -124,7 +123,13 @@ impl Survey {
             may_be_loose,
         } = Medium::of(machine, finest)?;
 
-        let suits_aggregates = operator.is_star && skew <= Skew::Slight && negative == 0.0;
+        // A barrier magnifies what any flow adds to the sum of a grain's rows.
+        let most_skew = if has_barriers {
+            Skew::None
+        } else {
+            Skew::Slight
+        };
+        let suits_aggregates = operator.is_star && skew <= most_skew && negative == 0.0;
         let has_obstacles = has_gaps && (form.is_symmetric || is_obstructed);
         let is_porous = suits_aggregates && has_obstacles && medium::is_porous(machine, finest)?;
         let has_three_axes = finest.shape.grid.size.iter().all(|&nodes| nodes > 1);
@@ -141,8 +146,8 @@ impl Survey {
         // are often many times faster, and links take so few iterations that they can start late.
         let tries_pairs =
             is_obstructed || skew >= Skew::Flow || (skew == Skew::AtMirrors && has_three_axes);
-        let keeps_pairs = has_barriers || tries_pairs || (negative > 0.0 && !operator.is_star);
-        let minds_looseness = may_be_loose && (is_porous || !keeps_pairs);
+        let minds_looseness =
+            may_be_loose && (remedy == Remedy::Aggregates || !(has_barriers || tries_pairs));
 
         let is_scaled = scaling != Scaling::Written;
         let nature = Nature {
@@ -156,7 +161,6 @@ impl Survey {
             tries_pairs,
             is_porous,
             suits_aggregates,
-            has_diagonals: !operator.is_star,
             has_mirror: operator.is_halved.as_flattened().contains(&true),
             is_uniform: operator.is_uniform == [true; 2],
             is_singular: live > 0.0 && anchors == 0.0,

@@ -15,7 +15,6 @@ mod integrators;
 mod lexer;
 mod linear;
 mod links;
-mod lumping;
 mod parser;
 mod random;
 mod reductions;

@@ -2,7 +2,6 @@
 
 use super::factors::{self, Factors};
 use super::linear::{Coefficients, coefficients, is_star};
-use super::lumping::uncancelled;
 use super::solve::Equation;
 use super::{Compiler, Faces};
 use crate::ir::graph::{Graph, Limit};
@@ -119,9 +118,8 @@ impl Compiler {
             terms.push((Term::Unit, graph.binary(Binary::Div, one, scaled.column)));
         }
 
-        let lumps = uncancelled(graph, &all);
         for &axis in storage_axes(self.geometry.dimensions) {
-            let own = self.weights(equation.field, (axis, faces), &lumps, scaled)?;
+            let own = self.weights(equation.field, (axis, faces), &all, scaled)?;
             varies |= own.varies;
             is_unfit = self.graph.binary(Binary::Or, is_unfit, own.is_unfit);
             terms.extend((0..2).map(|side| (Term::Weight { axis, side }, own.weights[side])));
@@ -138,19 +136,19 @@ impl Compiler {
         Ok((terms, varies))
     }
 
-    /// With what its walls send back, from the `lumps` that stand for the coefficients.
+    /// With what its walls send back, from `all` coefficients. A diagonal neighbour counts for each axis.
     fn weights(
         &mut self,
         field: FieldId,
         (axis, faces): (usize, &Faces),
-        lumps: &Coefficients,
+        all: &Coefficients,
         scaled: &Scaled,
     ) -> Result<Along, Limit> {
         let (nodes, graph) = (self.walls.size[axis], &mut self.graph);
         let (zero, mut varies) = (graph.constant(0.0), 0);
         let mut is_unfit = zero;
         let plain = [-1, 1].map(|distance| {
-            let lumped = lumps.iter().filter(|(offset, _)| offset[axis] == distance);
+            let lumped = all.iter().filter(|(offset, _)| offset[axis] == distance);
             let lumped = sum(graph, lumped.map(|(_, &id)| id));
             let lumped = graph.binary(Binary::Mul, lumped, scaled.row);
             graph.unary(Unary::Neg, lumped)
@@ -170,7 +168,7 @@ impl Compiler {
             varies |= graph.inputs(wall) & !(1 << axis);
             let is_on_node = rule.image == (Image::Mirrored { on_node: true });
             let image = offset.map(|distance| -distance * i32::from(is_on_node));
-            if lumps.contains_key(&offset) {
+            if all.contains_key(&offset) {
                 let [ghost, image] = [offset, image].map(|at| graph.shift(scaled.column, at));
                 let ratio = ratio(graph, ghost?, image?, rounding(self.precision));
                 wall = graph.binary(Binary::Mul, wall, ratio);
@@ -221,7 +219,7 @@ fn rounding(precision: Precision) -> f64 {
     }
 }
 
-pub fn sum(graph: &mut Graph, values: impl IntoIterator<Item = ValueId>) -> ValueId {
+fn sum(graph: &mut Graph, values: impl IntoIterator<Item = ValueId>) -> ValueId {
     let zero = graph.constant(0.0);
     (values.into_iter()).fold(zero, |sum, value| graph.binary(Binary::Add, sum, value))
 }

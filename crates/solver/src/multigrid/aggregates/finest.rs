@@ -8,6 +8,7 @@ use rayon::prelude::*;
 
 use super::graph::Graph;
 use super::layout::{Home, Layout, Place, Run};
+use super::sparse::TOO_LARGE;
 use super::tiles::Tiles;
 use crate::device::multigrid::Grid;
 use crate::multigrid::level::{self, Level};
@@ -16,6 +17,8 @@ use crate::plan::{BlockId, Partition};
 
 /// A rank aggregates so many tiles while it fetches the next. Any count gives the same result.
 const BATCH: usize = 16;
+/// The inverse of a term below this could overflow. The largest are about `terms::LARGEST_ROW`.
+const FAINT: f32 = 1e-30;
 
 /// A box of a tile, and its weights for each axis and side, with any masses after those.
 type Piece = ([Node; 2], Vec<f32>);
@@ -30,7 +33,12 @@ pub struct Finest<'a> {
 }
 
 impl<'a> Finest<'a> {
-    pub fn new(machine: &Machine<'a>, grid: Grid) -> Self {
+    pub fn new(machine: &Machine<'a>, grid: Grid) -> Result<Self> {
+        let largest = Region::of_size(machine.partition.largest());
+        let [rows, pitch] = level::padded_plane(largest, machine.axes);
+        if i32::try_from(largest.size()[0] * rows * pitch).is_err() {
+            return Err(machine.comm.error(TOO_LARGE.to_owned(), true));
+        }
         let mut finest = Self {
             tiles: Tiles::new(machine.partition.size),
             owners: vec![],
@@ -45,7 +53,7 @@ impl<'a> Finest<'a> {
             finest.home(block)
         };
         finest.owners = (0..finest.tiles.count()).map(owner).collect();
-        finest
+        Ok(finest)
     }
 
     fn home(&self, block: BlockId) -> Home {
@@ -134,7 +142,7 @@ impl<'a> Finest<'a> {
         self.axes.iter().flat_map(|&axis| [(axis, 0), (axis, 1)])
     }
 
-    /// Walls are mass, and terms below 0 are left out.
+    /// Walls are mass, and terms that are faint or below 0 are left out.
     fn graph(&self, tile: usize, pieces: Vec<Piece>) -> Graph {
         let (region, faces) = (self.tiles.region(tile), Vec::from_iter(self.faces()));
         let (nodes, [_, rows, columns]) = (region.cells(), region.size());
@@ -149,10 +157,11 @@ impl<'a> Finest<'a> {
         }
         let mut graph = Graph::empty(nodes, nodes * faces.len());
         for (index, node) in region.nodes().enumerate() {
-            let mut mass = terms[nodes * faces.len() + index].max(0.0);
+            let own = terms[nodes * faces.len() + index];
+            let mut mass = if own < FAINT { 0.0 } else { own };
             for (face, &(axis, side)) in faces.iter().enumerate() {
                 let (weight, step) = (terms[nodes * face + index], 2 * side as i64 - 1);
-                if weight <= 0.0 {
+                if weight < FAINT {
                     continue;
                 }
                 if (region.lo[axis]..region.hi[axis]).contains(&(node[axis] + step)) {

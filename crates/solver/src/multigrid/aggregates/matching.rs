@@ -8,8 +8,8 @@ use super::graph::{Graph, NONE};
 
 /// In a uniform medium, a pair has 2 in two axes and 3 in three, and so has a pair of pairs.
 const MOST_LOOSENESS: f32 = 4.0;
-/// However many neighbours a node has, it may join one with this share of its largest weight. So each
-/// level has at most half the nodes, apart from those whose neighbours are in other tiles.
+/// However many neighbours a node has, it may join one with this share of its largest weight. So the
+/// levels go on shrinking as their rows grow.
 const NEARLY_STRONGEST: f32 = 0.7;
 /// A later neighbour must be better by this factor, so that roundings do not break up regular boxes.
 const BETTER: f32 = 0.9;

@@ -70,7 +70,7 @@ enum Method {
 impl Aggregates {
     /// From a `finest` level with no links. Collective.
     pub fn new(machine: &mut Machine, finest: &Level) -> Result<Self> {
-        let tiles = Finest::new(machine, finest.shape.grid);
+        let tiles = Finest::new(machine, finest.shape.grid)?;
         let mut found = tiles.load(machine, finest, aggregate)?;
         let mut above: Box<dyn Layout> = Box::new(tiles);
         let (mut levels, mut repeated) = (vec![], finest.shape.nodes() as f64);

@@ -11,6 +11,8 @@ use crate::device::multigrid::{Cells, Kind, Sparse, Task};
 use crate::multigrid::machine::Machine;
 use gridloom_stencil::region::Region;
 
+pub const TOO_LARGE: &str = "a block is too large for the sparse levels of a solve, which count in 31 bits: use more ranks or devices";
+
 /// Some rows of a device, on the host. See [`Sparse`].
 #[derive(Default)]
 pub struct Draft {
@@ -102,10 +104,7 @@ impl Rows {
                 let [entries, ghosts] = before[before.len() - 1];
                 before.push([entries + draft.columns.len(), ghosts + draft.ghosts.len()]);
             }
-            ensure!(
-                i32::try_from(before[own.len()][0]).is_ok(),
-                "a block is too large for a solve: use more ranks"
-            );
+            ensure!(i32::try_from(before[own.len()][0]).is_ok(), TOO_LARGE);
             (own.par_iter_mut().zip(before)).for_each(|(draft, before)| draft.shift(before));
             Ok(taken(own, |draft| &mut draft.ghosts).concat())
         });
