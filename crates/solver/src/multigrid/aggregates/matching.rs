@@ -112,13 +112,12 @@ mod tests {
 
     #[test]
     fn grains_and_closed_pores_keep_their_own_parents() {
-        let weights = [1e3, 1e3, 1.0, 1e3, 0.0, 0.0, 1.0];
-        assert_eq!(
-            aggregate(&Graph::chain(&weights)).0,
-            [0, 0, 0, 1, 1, NONE, NONE, NONE]
-        );
-        let mut graph = Graph::chain(&weights);
+        let mut graph = Graph::chain(&[1e3, 1e3, 1.0, 1e3, 0.0, 0.0, 1.0]);
         graph.masses[7] = 1e-6;
-        assert_eq!(aggregate(&graph).0[5..], [NONE, 2, 2]);
+        let (parents, coarse) = aggregate(&graph);
+        assert_eq!(parents, [0, 0, 0, 1, 1, NONE, 2, 2]);
+        // The pore is then one node, which the smoother solves.
+        assert_eq!((coarse.edges(2).count(), coarse.masses[2]), (0, 1e-6));
+        assert_eq!(aggregate(&coarse).0, [0, 0, NONE]);
     }
 }
