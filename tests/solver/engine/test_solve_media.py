@@ -164,6 +164,46 @@ def test_devices_and_ranks_change_no_bit_in_grains_with_unequal_spacings(cpu, gp
     assert_same_solve(cpu.solve(problem, ranks=4), expected)
 
 
+@pytest.mark.parametrize(
+    ("size", "spacing", "metal", "blocked", "rest", "most"),
+    [
+        ([72, 66], [1, 1000], 1 / 30, 0.3, "= 0", 100),
+        ([3000], 1, 1000, 0.05, "- 1e-6 * free * p = free * random(1)", 60),
+    ],
+    ids=["flat cells", "a weak shift"],
+)
+def test_pores_that_pruning_does_not_suit_are_solved(
+    cpu, size, spacing, metal, blocked, rest, most
+):
+    walls = {"all": "symmetric", "xmin": {"value": 1}, "xmax": 0}
+    problem = obstructed(conduction("0", size), np.ones(size, bool), walls)
+    problem["grid"]["spacing"] = spacing
+    problem["fields"]["r"]["init"] = f"if(random(2) < 0.4, {metal}, 1)"
+    problem["fields"]["free"]["init"] = f"random(7) > {blocked}"
+    left = problem["update"]["solve"].split("=")[0]
+    problem["update"] |= {"solve": f"{left} {rest}", "tolerance": 1e-5}
+    assert cpu.solve(problem).record["solves"][0]["iterations"] <= most
+
+
+def closed_pores(seed):
+    """With the seeds 38, 42 and 46, pruned links would miss a pore."""
+    is_free = np.random.default_rng(seed).random([80, 103]) > 0.7
+    return obstructed(conduction(MEDIA["chequerboard"], [80, 103]), is_free, "symmetric")
+
+
+@pytest.mark.parametrize("seed", [*seeds(3, 38), 38, 42, 46])
+def test_closed_pores_of_two_materials_are_solved(cpu, seed):
+    assert cpu.solve(closed_pores(seed)).record["solves"][0]["iterations"] <= 20
+
+
+def test_a_checkpoint_changes_no_bit_among_closed_pores(cpu):
+    problem = closed_pores(38)
+    problem["update"]["solve"] += " * (1 + step)"
+    expected = cpu.solve(problem | {"steps": 3})
+    cpu.start(problem, "--checkpoint-every", 1)
+    assert_same_bytes(cpu.solve(problem | {"steps": 3}, "--resume", ranks=2), expected)
+
+
 def skewed(kind, size):
     problem = blocks(size, 3, 0.4, "harmonic")
     left = problem["update"]["solve"].split("=")[0]
@@ -204,6 +244,7 @@ def test_an_electrode_among_many_small_obstacles_is_solved(cpu):
 @pytest.mark.parametrize(
     ("kind", "size"),
     [
+        ("pores", [25, 22]),
         ("body", [25, 22]),
         ("electrode", [25, 22]),
         pytest.param("slow flow", [60, 9], marks=pytest.mark.slow),
@@ -230,7 +271,8 @@ def test_a_gpu_changes_no_bit_in_grains_with_obstacles_or_skew(cpu, gpu, kind, s
 @pytest.mark.parametrize("size", [[150, 171], pytest.param([523, 517], marks=pytest.mark.slow)])
 def test_ranks_change_no_bit_in_grains_with_obstacles_or_skew(cpu, size):
     body = obstructed(blocks(size, 2, 0.4, "one-sided"), free_nodes("body", size))
-    for problem in (body, skewed("electrode", size)):
+    pores = obstructed(blocks(size, 2, 0.4, "one-sided"), free_nodes("pores", size))
+    for problem in (pores, body, skewed("electrode", size)):
         assert_same_solve(cpu.solve(problem, "--split", "2x2", ranks=4), cpu.solve(problem))
 
 

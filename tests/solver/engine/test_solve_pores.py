@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
-from solver.engine.media import MEDIA, blocks, conduction, obstructed
+from solver.engine.media import blocks, conduction, obstructed
 from solver.engine.runs import assert_same_bytes, assert_same_solve, iterations
 
 BETWEEN_WALLS = {"all": "symmetric", "xmin": {"value": 1}, "xmax": 0}
@@ -57,13 +57,6 @@ def test_an_implicit_step_reaches_every_closed_pore(cpu, size, blocked):
 @pytest.mark.parametrize(("blocked", "width"), [(0.1, 1), (0.25, 3), (0.36, 8), (0.5, 2)])
 def test_grains_among_many_small_obstacles_take_twenty(cpu, blocked, width, boundary):
     assert iterations(cpu.solve(porous([300, 311], blocked, "= f", boundary, width))) <= 20
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_closed_pores_of_two_materials_take_twenty(cpu, seed):
-    is_free = np.random.default_rng(seed).random([80, 103]) > 0.7
-    problem = obstructed(conduction(MEDIA["chequerboard"], [80, 103]), is_free, "symmetric")
-    assert iterations(cpu.solve(problem)) <= 20
 
 
 @pytest.mark.parametrize("spacing", [[1, 1000], [97, 1], [1, 30, 200]], ids=str)
