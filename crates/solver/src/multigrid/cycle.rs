@@ -1,8 +1,8 @@
 //! The cycle: the smoother's steps, sums on the way down, and a parent's value for each child on the
 //! way up, or else interpolation. For a symmetric definite matrix it is symmetric and definite too.
 //!
-//! It is a V-cycle, except that a level may be *repeated*: its result is doubled, and is the guess of a
-//! second pass. Of an error that one pass corrects by the share `t`, that corrects `3 t - 2 t^2`. So
+//! It is a V-cycle, except that a level may be *repeated*: a multiple of its result is the guess of a
+//! second pass. Of an error that one pass corrects by the share `t`, twice the result corrects `3 t - 2 t^2`. So
 //! shares from 1/2 to 9/8 end between 27/32 and 9/8, and do not dwindle from level to level. Unlike an
 //! inner Krylov method, such a fixed polynomial is linear, and needs neither sums nor more vectors.
 
@@ -52,9 +52,9 @@ impl Hierarchy {
     ) -> Result<()> {
         let [rhs, result, _] = vectors;
         if self.gathers[number].is_some() {
-            self.regroup(machine, number, 0, [CYCLE[0], rhs])?;
+            self.move_vector(machine, number, 0, [CYCLE[0], rhs])?;
             self.visit(machine, number + 1, CYCLE, false)?;
-            return self.regroup(machine, number, 1, [result, CYCLE[1]]);
+            return self.move_vector(machine, number, 1, [result, CYCLE[1]]);
         }
         // Only the ranks that still hold blocks go further.
         if self.levels[number].parts.is_empty() {
@@ -81,7 +81,7 @@ impl Hierarchy {
     }
 
     /// Copies a vector to the same level in fewer blocks, or on the `way` 1 back from there.
-    fn regroup(
+    fn move_vector(
         &self,
         machine: &mut Machine,
         number: usize,
@@ -106,7 +106,7 @@ impl Hierarchy {
         // `Start` reads the halo of the right side, and `Prolong` that of the result. A gather brings both.
         let has_halos =
             !level.form.has_links && (number == 0 || self.gathers[number - 1].is_none());
-        if has_halos {
+        if has_halos && !has_guess {
             level.exchange(machine, rhs, Wanted::Halo)?;
         }
         let (steps, first) = (
@@ -151,8 +151,8 @@ impl Hierarchy {
         }
     }
 
-    /// Has the next level solve for the residual of `x`. One with links adds its result to `x`, while
-    /// any other leaves that to `Prolong`.
+    /// Has the next level solve for the residual of `x`. One with links or of aggregates adds its result
+    /// to `x`, while any other leaves that to `Prolong`.
     fn descend(&mut self, machine: &mut Machine, number: usize, vectors: [Name; 3]) -> Result<()> {
         let ([rhs, x, spare], fine) = (vectors, &self.levels[number]);
         if let Some(aggregates) = &mut self.aggregates {

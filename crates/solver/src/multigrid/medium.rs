@@ -32,8 +32,8 @@ pub struct Medium {
     pub has_gaps: bool,
     /// Whether some of those are not 0.
     pub has_barriers: bool,
-    /// False for one with no jumps that is not symmetric or has gaps.
-    pub may_be_loose: bool,
+    /// The weakest axis's strength over the strongest's.
+    evenness: f64,
 }
 
 impl Medium {
@@ -50,13 +50,18 @@ impl Medium {
         };
         let mut has = |range| has_weights(machine, finest, range);
         let has_gaps = gaps > 0.0 && has([0.0, barrier])?;
-        let is_plain = !has_gaps && finest.form.is_symmetric;
         Ok(Self {
             strengths,
             has_gaps,
             has_barriers: has_gaps && has([ANY_WEIGHT, beside_obstacles])?,
-            may_be_loose: is_plain || has([ANY_WEIGHT, JUMP * evenness])?,
+            evenness,
         })
+    }
+
+    /// False for one with no jumps that is not symmetric or has gaps.
+    pub fn may_be_loose(&self, machine: &mut Machine, finest: &Level) -> Result<bool> {
+        let is_plain = !self.has_gaps && finest.form.is_symmetric;
+        Ok(is_plain || has_weights(machine, finest, [ANY_WEIGHT, JUMP * self.evenness])?)
     }
 }
 

@@ -116,12 +116,9 @@ impl Survey {
         }
         let skew = Skew::of(machine, finest)?;
         let [live, anchors, negative, volume] = finest.sums(machine, Kind::Survey, [0.0; 3])?;
-        let Medium {
-            strengths,
-            has_gaps,
-            has_barriers,
-            may_be_loose,
-        } = Medium::of(machine, finest)?;
+        let medium = Medium::of(machine, finest)?;
+        let (strengths, has_gaps, has_barriers) =
+            (medium.strengths, medium.has_gaps, medium.has_barriers);
 
         // A barrier magnifies what any flow adds to the sum of a grain's rows.
         let most_skew = if has_barriers {
@@ -146,8 +143,8 @@ impl Survey {
         // are often many times faster, and links take so few iterations that they can start late.
         let tries_pairs =
             is_obstructed || skew >= Skew::Flow || (skew == Skew::AtMirrors && has_three_axes);
-        let minds_looseness =
-            may_be_loose && (remedy == Remedy::Aggregates || !(has_barriers || tries_pairs));
+        let may_start_early = remedy == Remedy::Aggregates || !(has_barriers || tries_pairs);
+        let minds_looseness = may_start_early && medium.may_be_loose(machine, finest)?;
 
         let is_scaled = scaling != Scaling::Written;
         let nature = Nature {

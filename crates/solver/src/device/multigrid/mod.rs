@@ -12,6 +12,9 @@ use gridloom_stencil::ir::FieldId;
 pub use sum::Sum;
 pub use task::{Array, Grid, Kind, Matrix, SUMS, Sparse, Task};
 
+/// A diagonal below this counts as 0, since its inverse could overflow.
+pub const NEGLIGIBLE: f32 = 1e-30;
+
 /// Zeroed cells on a device, which stay at their address until it is dropped.
 pub struct Cells {
     pub address: u64,

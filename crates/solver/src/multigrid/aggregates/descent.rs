@@ -55,13 +55,7 @@ impl<'a> Descent<'a> {
         let mut wanted = BTreeSet::new();
         for (tile, graph) in comm.all_to_all(sent) {
             wanted.insert(tile);
-            wanted.extend(
-                graph
-                    .outer
-                    .iter()
-                    .map(|id| id.tile as usize)
-                    .filter(|tile| !parents.contains_key(tile)),
-            );
+            wanted.extend(graph.outer.iter().map(|id| id.tile as usize));
             parts.entry(tile / joined).or_default().insert(tile, graph);
         }
         let mut descent = Self {

@@ -10,15 +10,13 @@ use super::graph::Graph;
 use super::layout::{Home, Layout, Place, Run};
 use super::sparse::TOO_LARGE;
 use super::tiles::Tiles;
-use crate::device::multigrid::Grid;
+use crate::device::multigrid::{Grid, NEGLIGIBLE};
 use crate::multigrid::level::{self, Level};
 use crate::multigrid::machine::Machine;
 use crate::plan::{BlockId, Partition};
 
 /// A rank aggregates so many tiles while it fetches the next. Any count gives the same result.
 const BATCH: usize = 16;
-/// The inverse of a term below this could overflow. The largest are about `terms::LARGEST_ROW`.
-const FAINT: f32 = 1e-30;
 
 /// A box of a tile, and its weights for each axis and side, with any masses after those.
 type Piece = ([Node; 2], Vec<f32>);
@@ -142,7 +140,7 @@ impl<'a> Finest<'a> {
         self.axes.iter().flat_map(|&axis| [(axis, 0), (axis, 1)])
     }
 
-    /// Walls are mass, and terms that are faint or below 0 are left out.
+    /// Walls are mass, and terms that are negligible or below 0 are left out.
     fn graph(&self, tile: usize, pieces: Vec<Piece>) -> Graph {
         let (region, faces) = (self.tiles.region(tile), Vec::from_iter(self.faces()));
         let (nodes, [_, rows, columns]) = (region.cells(), region.size());
@@ -158,10 +156,10 @@ impl<'a> Finest<'a> {
         let mut graph = Graph::empty(nodes, nodes * faces.len());
         for (index, node) in region.nodes().enumerate() {
             let own = terms[nodes * faces.len() + index];
-            let mut mass = if own < FAINT { 0.0 } else { own };
+            let mut mass = if own < NEGLIGIBLE { 0.0 } else { own };
             for (face, &(axis, side)) in faces.iter().enumerate() {
                 let (weight, step) = (terms[nodes * face + index], 2 * side as i64 - 1);
-                if weight < FAINT {
+                if weight < NEGLIGIBLE {
                     continue;
                 }
                 if (region.lo[axis]..region.hi[axis]).contains(&(node[axis] + step)) {

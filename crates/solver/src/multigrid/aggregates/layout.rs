@@ -46,7 +46,7 @@ pub trait Layout: Sync {
 /// order, and stays with the owner of the first.
 pub struct Coarse {
     /// How many.
-    pub joined: usize,
+    joined: usize,
     /// For each tile above, the index of its first parent, and how many it has.
     pub parents: Vec<std::ops::Range<usize>>,
     owners: Vec<Home>,

@@ -91,13 +91,12 @@ impl Aggregates {
                 return Ok(Self { levels });
             }
             let nodes = descent.nodes as f64;
-            let is_repeated = nodes
-                <= repeated
-                    * if nodes < small {
-                        SMALL_SHRINKAGE
-                    } else {
-                        SHRINKAGE
-                    };
+            let share = if nodes < small {
+                SMALL_SHRINKAGE
+            } else {
+                SHRINKAGE
+            };
+            let is_repeated = nodes <= share * repeated;
             if is_repeated {
                 repeated = nodes;
             }

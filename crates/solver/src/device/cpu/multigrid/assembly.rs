@@ -6,12 +6,10 @@ use gridloom_simd::real::Real;
 use gridloom_stencil::region::{Node, Region};
 
 use super::piece::{Piece, Room};
-use crate::device::multigrid::{Array, Grid, Kind};
+use crate::device::multigrid::{Array, Grid, Kind, NEGLIGIBLE};
 
 /// Two weights are the same if they differ by no more than this share.
 const ASYMMETRY: f32 = 1e-6;
-/// A diagonal below this counts as 0. The largest are within a factor of 2^21 of 1.
-const NEGLIGIBLE: f32 = 1e-30;
 
 impl Piece<'_> {
     #[inline(always)]

@@ -36,22 +36,21 @@ impl Piece<'_> {
         }
     }
 
-    /// A row's `A x`, and its diagonal.
+    /// A row's own `x`, its `A x` and its diagonal. With no `x`, that is 0.
     #[inline(always)]
-    fn row_product(&self, row: usize) -> [f32; 2] {
-        let (sparse, own) = (
-            &self.task.sparse,
-            self.load::<f32>(self.task.x.address, row),
-        );
-        let mass: f32 = self.load(sparse.masses, row);
-        self.entries(row)
-            .fold([mass * own, mass], |[product, diagonal], entry| {
-                let weight: f32 = self.load(sparse.weights, entry);
-                [
-                    weight.mul_add(own - self.value(entry), product),
-                    diagonal + weight,
-                ]
-            })
+    fn row_product(&self, row: usize) -> [f32; 3] {
+        let (sparse, x) = (&self.task.sparse, self.task.x.address);
+        let own = if x == 0 { 0.0 } else { self.load(x, row) };
+        let mut diagonal: f32 = self.load(sparse.masses, row);
+        let mut product = diagonal * own;
+        for entry in self.entries(row) {
+            let weight: f32 = self.load(sparse.weights, entry);
+            if x != 0 {
+                product = weight.mul_add(own - self.value(entry), product);
+            }
+            diagonal += weight;
+        }
+        [own, product, diagonal]
     }
 
     #[inline(always)]
@@ -89,7 +88,7 @@ impl Piece<'_> {
             self.read::<f32>(self.task.rhs),
         );
         for ((out, rhs), row) in out.iter_mut().zip(rhs).zip(self.own_rows()) {
-            *out = rhs - self.row_product(row)[0];
+            *out = rhs - self.row_product(row)[1];
         }
     }
 
@@ -98,21 +97,7 @@ impl Piece<'_> {
         let (task, [a, b, _]) = (self.task, self.task.numbers.map(|number| number as f32));
         let (out, rhs) = (self.write::<f32>(task.out), self.read::<f32>(task.rhs));
         for ((out, &rhs), row) in out.iter_mut().zip(rhs).zip(self.own_rows()) {
-            let ([product, diagonal], own) = match task.x.address {
-                0 => {
-                    let weights = self
-                        .entries(row)
-                        .map(|entry| self.load::<f32>(task.sparse.weights, entry));
-                    (
-                        [
-                            0.0,
-                            weights.fold(self.load(task.sparse.masses, row), |a: f32, b| a + b),
-                        ],
-                        0.0,
-                    )
-                }
-                x => (self.row_product(row), self.load::<f32>(x, row)),
-            };
+            let [own, product, diagonal] = self.row_product(row);
             *out = match self.entries(row).is_empty() {
                 true if diagonal == 0.0 => 0.0,
                 true => rhs / diagonal,
