@@ -62,9 +62,9 @@ impl Stages for Passes<'_> {
     }
 
     fn term(&mut self, term: Term, regions: &dyn Fn(Region) -> Vec<Region>) -> Result<()> {
-        let pass = match term {
-            Term::Link(_) => self.links,
-            _ => self.terms,
+        let pass = match term.is_for_diagonals() {
+            true => self.links,
+            false => self.terms,
         };
         let engine = &mut *self.engine;
         self.globals.term = term;

@@ -161,6 +161,11 @@ impl Failure {
         if !nature.is_symmetric && nature.has_mirror {
             causes.push("A `reflect` wall alone can make it so, unless the coefficients have that wall too and are means of both nodes of a face. `symmetric` does not.".to_owned());
         }
+        if !nature.is_symmetric && nature.has_diagonals {
+            causes.push(format!(
+                "A cross term such as dx(k * dy({unknown})) is not symmetric beside an insulated wall, and in thin cells not definite. Let its coefficient vanish at the nodes along that wall."
+            ));
+        }
         if nature.is_singular {
             causes.push("The system is singular, and its right side may have a part that no solution meets.".to_owned());
         }

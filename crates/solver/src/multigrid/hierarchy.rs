@@ -17,6 +17,7 @@ use super::routes::Wanted;
 use super::smoother::{self, Smoothing};
 use super::stability;
 use super::survey::{Nature, Remedy, Survey};
+use super::terms::Diagonals;
 use crate::device::multigrid::{Kind, Task};
 
 /// Along an axis, since tasks count in 32 bits.
@@ -129,13 +130,35 @@ impl Hierarchy {
         self.levels.iter().any(|level| level.form.has_links)
     }
 
-    /// Leaves no level with links. Diagonals are lumped into the axes again.
+    /// After the finest level has had links, gives it weights along the axes again. That overwrites
+    /// the auxiliary field.
+    pub fn reload(
+        &mut self,
+        machine: &mut Machine,
+        solve: &Solve,
+        diagonals: Diagonals,
+    ) -> Result<()> {
+        let survey = Survey::of(
+            machine,
+            &mut self.levels[0],
+            solve,
+            self.nature.scaling,
+            diagonals,
+        )?;
+        self.nature = Nature {
+            // Only the links have told that of the stencil itself.
+            is_symmetric: self.nature.is_symmetric,
+            ..survey.expect("the terms are as before").nature
+        };
+        Ok(())
+    }
+
+    /// Leaves no level with links or of aggregates. Diagonals are lumped into the axes again.
     pub fn join_pairs(&mut self, machine: &mut Machine, solve: &Solve) -> Result<()> {
-        if self.levels[0].form.has_links {
-            let survey = Survey::of(machine, &mut self.levels[0], solve, self.nature.scaling)?;
-            self.nature = survey.expect("the terms are as before").nature;
+        if self.levels[0].form.has_links || self.nature.diagonals == Diagonals::Dropped {
+            self.reload(machine, solve, Diagonals::Lumped)?;
         }
-        self.remedy = Remedy::None;
+        (self.remedy, self.aggregates) = (Remedy::None, None);
         self.coarsen(machine, solve, Start::Nowhere)
     }
 

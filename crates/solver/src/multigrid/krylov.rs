@@ -21,7 +21,7 @@ const GROWTH: f64 = 1e8;
 /// A cycle with links costs many residuals, and magnifies what roundings add to the mean of a region
 /// that is closed off. So its round ends as soon as this share of the first residual is left.
 const LINKED_DROP: f64 = 1e-2;
-/// Risky links that take so many iterations for a round do not suit the solve, and pairs may.
+/// Risky levels that take so many iterations for a round do not suit the solve, and others may.
 const LONGEST_ROUND: u64 = 50;
 
 pub const RESIDUAL: Name = CYCLE[0];
@@ -184,8 +184,8 @@ impl System<'_, '_> {
         self.iterations < self.solve.at_most
     }
 
-    pub fn are_links_overdue(&self) -> bool {
-        self.hierarchy.has_risky_links() && self.iterations >= self.round_began + LONGEST_ROUND
+    pub fn is_overdue(&self) -> bool {
+        self.hierarchy.is_risky() && self.iterations >= self.round_began + LONGEST_ROUND
     }
 
     /// Takes the residual's norm after an iteration, and says whether the round is to end for better levels.
@@ -203,7 +203,7 @@ impl System<'_, '_> {
                 Outlook::Helps(to) | Outlook::LastResort(to) => self.escalation = Some(to),
             }
         }
-        Ok(self.escalation.is_some() || self.are_links_overdue())
+        Ok(self.escalation.is_some() || self.is_overdue())
     }
 
     /// A round of conjugate gradients from a residual with this `norm`. Gives the norm that it takes
@@ -318,7 +318,7 @@ impl System<'_, '_> {
     pub fn stabilized(&mut self, norm: f64, goal: f64) -> Result<()> {
         self.round_began = self.iterations;
         // Risky links leave a few slow errors, which each round would have to find again.
-        let is_short = self.hierarchy.has_links() && !self.hierarchy.has_risky_links();
+        let is_short = self.hierarchy.has_links() && !self.hierarchy.is_risky();
         let mut round = Round::new(norm, goal, is_short);
         let [v, t] = PRODUCTS;
         self.add(SHADOW, RESIDUAL, 0.0, RESIDUAL, RESIDUAL)?;

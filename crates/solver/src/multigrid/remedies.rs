@@ -10,7 +10,7 @@ use super::hierarchy::{Hierarchy, Start};
 use super::machine::Machine;
 use super::medium;
 use super::survey::Remedy;
-use super::terms;
+use super::terms::{self, Diagonals};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Outlook {
@@ -32,24 +32,47 @@ pub enum Escalation {
 }
 
 impl Hierarchy {
-    /// Whether it has links that need not be definite: skewed ones, or those of a stencil with diagonals.
-    pub fn has_risky_links(&self) -> bool {
-        self.has_links() && (self.nature.is_skewed || self.levels[0].form.has_links)
+    /// Whether its levels need not be definite, as with skewed links or those of a stencil with diagonals,
+    /// or stand for only a part of the stencil.
+    pub fn is_risky(&self) -> bool {
+        let has_risky_links =
+            self.has_links() && (self.nature.is_skewed || self.levels[0].form.has_links);
+        has_risky_links || self.nature.diagonals == Diagonals::Dropped
     }
 
-    /// Gives up links if they are risky or pruned, and says whether they were. Pruning tells a closed
+    /// Gives up levels if they are risky or pruned, and says whether they were. Pruning tells a closed
     /// region by a threshold, and can miss one, while pairs and aggregates give it exact zeros.
     pub fn retreat(&mut self, machine: &mut Machine, solve: &Solve) -> Result<bool> {
         let is_pruned = self.remedy == Remedy::PrunedLinks && self.has_links();
-        if !is_pruned && !self.has_risky_links() {
+        if !is_pruned && !self.is_risky() {
             return Ok(false);
         }
         self.is_altered = true;
-        match self.nature.suits_aggregates {
+        let suits_aggregates = match solve.operator.is_star {
+            true => self.nature.suits_aggregates,
+            false => self.drop_diagonals(machine, solve)?,
+        };
+        match suits_aggregates {
             true => self.aggregate(machine)?,
             false => self.join_pairs(machine, solve)?,
         }
         Ok(true)
+    }
+
+    /// Does so if the finest level has symmetric links, and says whether what is left may stand for them.
+    /// In a definite tensor, the terms of the axes bound the cross terms however thin the cells are.
+    fn drop_diagonals(&mut self, machine: &mut Machine, solve: &Solve) -> Result<bool> {
+        let (form, before) = (self.levels[0].form, self.nature);
+        if !(form.has_links && form.is_symmetric) {
+            return Ok(false);
+        }
+        self.reload(machine, solve, Diagonals::Dropped)?;
+        let own = &self.nature;
+        // A node or a wall that only diagonals reach would be lost.
+        Ok(
+            own.suits_aggregates
+                && (own.live, own.is_singular) == (before.live, before.is_singular),
+        )
     }
 
     /// Whether the level after the finest has links, and so all others too.

@@ -231,7 +231,7 @@ impl System<'_, '_> {
             match distance {
                 _ if distance.is_nan() && iterations == 0 => return Ok(Err(Fault::Guess)),
                 _ if distance.is_nan() || distance > HOPELESS * history[0].1 => {
-                    if self.hierarchy.has_risky_links() {
+                    if self.hierarchy.is_risky() {
                         self.hierarchy.retreat(self.machine, self.solve)?;
                         self.clear()?;
                         return self.start_over(precision, history);
@@ -245,7 +245,7 @@ impl System<'_, '_> {
             // BiCGSTAB may spend a round on the residual that held nodes cause as they take their values.
             let has_failed = match self.is_symmetric() {
                 true => strikes > 0 || conjugate.is_none(),
-                false => strikes > 1 || self.are_links_overdue(),
+                false => strikes > 1 || self.is_overdue(),
             };
             let mut is_remade = escalation.is_some();
             if let Some(to) = escalation {

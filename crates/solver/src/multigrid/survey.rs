@@ -8,7 +8,7 @@ use super::level::Level;
 use super::machine::Machine;
 use super::medium::{self, Medium};
 use super::skew::Skew;
-use super::terms;
+use super::terms::{self, Diagonals};
 use crate::device::multigrid::Kind;
 
 /// What the finest matrix turned out to be.
@@ -20,6 +20,9 @@ pub struct Nature {
     /// Whether that takes a factor out of its rows, and one out of its columns.
     pub scales_rows: bool,
     pub scales_columns: bool,
+    pub has_diagonals: bool,
+    /// What the finest level makes of them, unless it has links.
+    pub diagonals: Diagonals,
     pub is_symmetric: bool,
     /// Whether it is, apart from nodes of a given value.
     pub is_balanced: bool,
@@ -27,7 +30,7 @@ pub struct Nature {
     pub is_skewed: bool,
     /// Whether its levels start with pairs however loose those are.
     pub tries_pairs: bool,
-    /// Whether it is like diffusion, has no diagonals, and has no flow if it has barriers.
+    /// Whether it is like diffusion, has no diagonals left, and has no flow if it has barriers.
     pub suits_aggregates: bool,
     /// Whether it also has many obstacles.
     pub is_porous: bool,
@@ -77,7 +80,7 @@ impl Survey {
         solve: &Solve,
         may_balance: bool,
     ) -> Result<Result<Self, Fault>> {
-        let mut survey = |scaling| Self::of(machine, finest, solve, scaling);
+        let mut survey = |scaling| Self::of(machine, finest, solve, scaling, Diagonals::Lumped);
         if !may_balance || !(solve.operator.has_row_factor || solve.operator.has_column_factor) {
             return survey(Scaling::Written);
         }
@@ -100,9 +103,10 @@ impl Survey {
         finest: &mut Level,
         solve: &Solve,
         scaling: Scaling,
+        diagonals: Diagonals,
     ) -> Result<Result<Self, Fault>> {
         machine.set_scaling(scaling)?;
-        let scale = match terms::load(machine, finest, solve)? {
+        let scale = match terms::load(machine, finest, solve, diagonals)? {
             Ok(scale) => scale,
             Err(fault) => return Ok(Err(fault)),
         };
@@ -126,7 +130,8 @@ impl Survey {
         } else {
             Skew::Slight
         };
-        let suits_aggregates = operator.is_star && skew <= most_skew && negative == 0.0;
+        let is_star = operator.is_star || diagonals == Diagonals::Dropped;
+        let suits_aggregates = is_star && skew <= most_skew && negative == 0.0;
         let has_obstacles = has_gaps && (form.is_symmetric || is_obstructed);
         let is_porous = suits_aggregates && has_obstacles && medium::is_porous(machine, finest)?;
         let has_three_axes = finest.shape.grid.size.iter().all(|&nodes| nodes > 1);
@@ -150,6 +155,8 @@ impl Survey {
         let nature = Nature {
             scale,
             scaling,
+            has_diagonals: !operator.is_star,
+            diagonals,
             scales_rows: is_scaled && operator.has_row_factor,
             scales_columns: is_scaled && operator.has_column_factor,
             is_symmetric: form.is_symmetric,

@@ -18,11 +18,21 @@ const LEAST_ROW: f64 = 1e-29;
 /// The largest power of 2.
 pub const MOST_SCALE: f64 = f64::from_bits(2046 << 52);
 
+/// What weights along the axes make of a stencil's diagonals.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Diagonals {
+    /// Each counts for the axes along which it lies.
+    #[default]
+    Lumped,
+    Dropped,
+}
+
 /// Sets the form, the mass and the weights of the `finest` level. They are the stencil times the result.
 pub fn load(
     machine: &mut Machine,
     finest: &mut Level,
     solve: &Solve,
+    diagonals: Diagonals,
 ) -> Result<Result<f64, Fault>> {
     let mut terms = Terms {
         finest,
@@ -30,7 +40,7 @@ pub fn load(
         scale: 1.0,
         is_sampled: solve.operator.is_uniform[0],
     };
-    terms.load_all(machine)
+    terms.load_all(machine, diagonals)
 }
 
 /// Gives the `finest` level the links of a stencil with diagonals, times the `scale` that [`load`] gave.
@@ -112,12 +122,26 @@ impl Terms<'_> {
         machine.sums()
     }
 
-    fn load(&self, machine: &mut Machine, kind: Kind, axis: usize, side: usize) -> Result<Sum> {
-        self.evaluate(machine, Term::Weight { axis, side })?;
+    fn load(
+        &self,
+        machine: &mut Machine,
+        kind: Kind,
+        (axis, side): (usize, usize),
+        diagonals: Diagonals,
+    ) -> Result<Sum> {
+        let term = match diagonals {
+            Diagonals::Lumped => Term::Weight { axis, side },
+            Diagonals::Dropped => Term::Face { axis, side },
+        };
+        self.evaluate(machine, term)?;
         Ok(self.take(machine, kind, Some(Name::Weight(axis, side)))?[0])
     }
 
-    fn load_all(&mut self, machine: &mut Machine) -> Result<Result<f64, Fault>> {
+    fn load_all(
+        &mut self,
+        machine: &mut Machine,
+        diagonals: Diagonals,
+    ) -> Result<Result<f64, Fault>> {
         self.evaluate(machine, Term::Size)?;
         let [size, ..] = self.take(machine, Kind::Term, None)?;
         if size.value().is_nan() {
@@ -138,11 +162,18 @@ impl Terms<'_> {
             self.take(machine, Kind::Term, Some(Name::Mass))?;
         }
         for &axis in machine.axes {
-            if self.load(machine, Kind::Term, axis, 0)?.value().is_nan() {
+            if self
+                .load(machine, Kind::Term, (axis, 0), diagonals)?
+                .value()
+                .is_nan()
+            {
                 return Ok(Err(Fault::Coefficients));
             }
             (self.finest).exchange(machine, Name::Weight(axis, 0), Wanted::Faces)?;
-            form.is_symmetric &= self.load(machine, Kind::Mirror, axis, 1)?.value() == 0.0;
+            form.is_symmetric &= self
+                .load(machine, Kind::Mirror, (axis, 1), diagonals)?
+                .value()
+                == 0.0;
         }
         if !form.is_symmetric {
             form.has_mass = true;
@@ -150,7 +181,7 @@ impl Terms<'_> {
             self.evaluate(machine, Term::Mass)?;
             self.take(machine, Kind::Term, Some(Name::Mass))?;
             for &axis in machine.axes {
-                self.load(machine, Kind::Term, axis, 1)?;
+                self.load(machine, Kind::Term, (axis, 1), diagonals)?;
             }
         }
         Ok(Ok(self.scale))

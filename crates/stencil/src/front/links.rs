@@ -2,10 +2,9 @@
 
 use super::linear::Coefficients;
 use super::solve::Equation;
-use super::terms::is_last;
 use super::{Compiler, Faces};
 use crate::ir::graph::Limit;
-use crate::ir::{Binary, Image, Offset, Term, Unary, ValueId};
+use crate::ir::{Binary, Offset, Term, Unary, ValueId};
 use crate::region::storage_axes;
 
 impl Compiler {
@@ -30,28 +29,15 @@ impl Compiler {
             weights.insert(offset, self.graph.unary(Unary::Neg, scaled));
         }
         for (axis, side) in axes.iter().flat_map(|&axis| [(axis, 0), (axis, 1)]) {
-            let (rule, nodes) = (faces[axis][side].0, self.walls.size[axis]);
-            let mut outwards = [0; 3];
-            outwards[axis] = 2 * side as i32 - 1;
-            // A ghost is `a` times its image. Round an axis of one node, that is the node itself.
-            let a = match rule.is_periodic() {
-                true if nodes > 1.0 => continue,
-                true => self.graph.constant(1.0),
-                false => {
-                    let wall = self.wall_factor(equation.field, outwards)?;
-                    (self.graph).with_constant(Binary::Mul, wall, f64::from(rule.a as i8))
-                }
+            let Some(wall) = self.ghost(equation.field, (axis, side), faces[axis][side].0)? else {
+                continue;
             };
-            let is_on_node = rule.image == (Image::Mirrored { on_node: true });
-            let graph = &mut self.graph;
-            let is_last = is_last(graph, axis, side, nodes);
+            let (graph, a, is_last) = (&mut self.graph, wall.a, wall.is_last);
             for (ghost, weight) in weights.clone() {
-                if ghost[axis] != outwards[axis] {
+                if ghost[axis] != wall.offset[axis] {
                     continue;
                 }
-                let mut image = ghost;
-                image[axis] = -ghost[axis] * i32::from(is_on_node);
-                let past = graph.select(is_last, weight, zero);
+                let (image, past) = (wall.image(ghost), graph.select(is_last, weight, zero));
                 let moved = graph.binary(Binary::Mul, past, a);
                 let lost = graph.binary(Binary::Sub, past, moved);
                 mass = graph.binary(Binary::Add, mass, lost);

@@ -10,6 +10,7 @@ mod differences;
 mod extents;
 mod factors;
 mod functions;
+mod ghost;
 mod hints;
 mod integrators;
 mod lexer;

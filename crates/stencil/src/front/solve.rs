@@ -4,12 +4,13 @@
 use std::collections::BTreeMap;
 
 use super::diagnostic::{Diagnostic, Result};
+use super::ghost::is_last;
 use super::linear::{Coefficients, is_star};
 use super::parser::{self, Form};
 use super::scope::Role;
 use super::site::Site;
 use super::step::{Auxiliary, Lowered, Step};
-use super::terms::{Scaled, is_last};
+use super::terms::Scaled;
 use super::update::add_idle_stage;
 use super::{Compiler, Faces, Place, finite};
 use crate::ir::graph::{FIELDS, Graph, Limit};
@@ -94,7 +95,7 @@ impl Compiler {
             *value = self.settled(*value, site)?;
         }
         let operator = self.operator(step, equation, &scaled, (&terms, varies));
-        let links = Vec::from_iter(terms.extract_if(.., |(term, _)| matches!(term, Term::Link(_))));
+        let links = Vec::from_iter(terms.extract_if(.., |(term, _)| term.is_for_diagonals()));
 
         let (left, row, size) = (
             self.settled(equation.left, site)?,

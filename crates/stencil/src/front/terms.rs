@@ -1,13 +1,11 @@
 //! The terms of the rows of a `solve`, from the coefficients of its left side and from its boundaries.
 
 use super::factors::{self, Factors};
-use super::linear::{Coefficients, coefficients, is_star};
+use super::linear::{Coefficients, is_star};
 use super::solve::Equation;
 use super::{Compiler, Faces};
 use crate::ir::graph::{Graph, Limit};
-use crate::ir::{
-    Binary, FieldId, Global, Image, Offset, Op, Precision, Scaling, Term, Unary, ValueId,
-};
+use crate::ir::{Binary, FieldId, Global, Op, Precision, Scaling, Term, Unary, ValueId};
 use crate::region::storage_axes;
 
 /// A balanced ghost that is more than so many times its image would outweigh the diagonal.
@@ -126,6 +124,11 @@ impl Compiler {
         }
         if !is_star(&equation.coefficients) {
             terms.extend(self.links(equation, faces, scaled.row, mass)?);
+            all.retain(|offset, _| offset.iter().filter(|&&step| step != 0).count() == 1);
+            for &axis in storage_axes(self.geometry.dimensions) {
+                let own = self.weights(equation.field, (axis, faces), &all, scaled)?;
+                terms.extend((0..2).map(|side| (Term::Face { axis, side }, own.weights[side])));
+            }
         }
         let graph = &mut self.graph;
         let (is_unfit, nan) = (
@@ -161,24 +164,19 @@ impl Compiler {
                 weights[side] = if nodes == 1.0 { zero } else { weights[side] };
                 continue;
             }
-            let mut offset = [0; 3];
-            offset[axis] = 2 * side as i32 - 1;
-            let mut wall = self.wall_factor(field, offset)?;
-            let graph = &mut self.graph;
-            varies |= graph.inputs(wall) & !(1 << axis);
-            let is_on_node = rule.image == (Image::Mirrored { on_node: true });
-            let image = offset.map(|distance| -distance * i32::from(is_on_node));
-            if all.contains_key(&offset) {
-                let [ghost, image] = [offset, image].map(|at| graph.shift(scaled.column, at));
+            let wall = self
+                .ghost(field, (axis, side), rule)?
+                .expect("it is not periodic");
+            let (graph, mut a, is_on_node) = (&mut self.graph, wall.a, wall.is_on_node);
+            varies |= graph.inputs(a) & !(1 << axis);
+            if all.contains_key(&wall.offset) {
+                let places = [wall.offset, wall.image(wall.offset)];
+                let [ghost, image] = places.map(|at| graph.shift(scaled.column, at));
                 let ratio = ratio(graph, ghost?, image?, rounding(self.precision));
-                wall = graph.binary(Binary::Mul, wall, ratio);
+                a = graph.binary(Binary::Mul, a, ratio);
             }
-            let a = graph.with_constant(Binary::Mul, wall, f64::from(rule.a as i8));
-            let (is_last, moved) = (
-                is_last(graph, axis, side, nodes),
-                graph.binary(Binary::Mul, plain[side], a),
-            );
-            let moved = graph.select(is_last, moved, zero);
+            let moved = graph.binary(Binary::Mul, plain[side], a);
+            let moved = graph.select(wall.is_last, moved, zero);
             if scaled.found.column.is_some() {
                 let pull = if is_on_node {
                     graph.unary(Unary::Abs, a)
@@ -200,15 +198,6 @@ impl Compiler {
             varies,
             is_unfit,
         })
-    }
-
-    /// What a wall multiplies the read at `offset` by.
-    pub(super) fn wall_factor(&mut self, field: FieldId, offset: Offset) -> Result<ValueId, Limit> {
-        let read = self.graph.intern(Op::Read(field, offset));
-        let read = self.walls.apply(&mut self.graph, read)?;
-        let found = coefficients(&mut self.graph, &self.reductions, read, field);
-        let factor = found.ok_or(Limit::Size)?.remove(&offset);
-        Ok(factor.unwrap_or_else(|| self.graph.constant(0.0)))
     }
 }
 
@@ -247,10 +236,4 @@ fn sign(graph: &mut Graph, coefficients: &Coefficients) -> ValueId {
     let is_negative = graph.with_constant(Binary::Less, own, 0.0);
     let [minus, plus] = [-1.0, 1.0].map(|value| graph.constant(value));
     graph.select(is_negative, minus, plus)
-}
-
-/// Whether the node is the last before a face, on an axis of so many `nodes`.
-pub fn is_last(graph: &mut Graph, axis: usize, side: usize, nodes: f64) -> ValueId {
-    let index = graph.intern(Op::Index(axis));
-    graph.with_constant(Binary::Equal, index, side as f64 * (nodes - 1.0))
 }

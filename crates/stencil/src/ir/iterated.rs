@@ -6,7 +6,7 @@ use super::{FieldId, Formula, Global, Offset};
 
 /// A linear system, as two stages that write the auxiliary field `residual`. The first gives any one
 /// [`Term`], and the last the right side less the left. With diagonals, a third between them gives
-/// [`Term::Link`], which few solves ask for.
+/// [`Term::Link`] and [`Term::Face`], which few solves ask for.
 ///
 /// Each row has the sign that makes its diagonal positive.
 #[derive(Clone, Debug, PartialEq)]
@@ -77,9 +77,19 @@ pub enum Term {
     /// Only with diagonals: the weight of one neighbour, or at the offset 0 the mass. The walls are
     /// folded in, so a neighbour past one has none.
     Link(Offset),
+    /// Only with diagonals: as `Weight`, but they count for no axis.
+    Face {
+        axis: usize,
+        side: usize,
+    },
 }
 
 impl Term {
+    /// Whether the stage of the diagonals gives it.
+    pub fn is_for_diagonals(self) -> bool {
+        matches!(self, Self::Link(_) | Self::Face { .. })
+    }
+
     /// The value of [`Global::Term`] that asks for it.
     pub fn number(self) -> f64 {
         match self {
@@ -91,6 +101,7 @@ impl Term {
             Self::Weight { axis, side } => (3 + 2 * axis + side) as f64,
             // From 11 to 37.
             Self::Link([plane, row, column]) => f64::from(24 + 9 * plane + 3 * row + column),
+            Self::Face { axis, side } => (38 + 2 * axis + side) as f64,
         }
     }
 }
