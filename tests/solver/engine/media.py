@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import ndimage
 
+BETWEEN_WALLS = {"all": "symmetric", "xmin": {"value": 1}, "xmax": 0}
+
 
 def islands(count, axes):
     return " and ".join(f"abs(mod({count} * {axis}, 1) - 0.5) < 0.25" for axis in axes)

@@ -63,6 +63,47 @@ def test_grains_agree_with_a_direct_solve_between_any_walls(cpu, seed):
     np.testing.assert_allclose(run.arrays["p"], case.direct(), rtol=0, atol=1e-5)
 
 
+def in_flat_cells(size, width, walls, cross="k"):
+    """Grains of a tilted tensor."""
+    left = "dxb((k + k[1, 0]) / 2 * dxf(p)) + dyb((k + k[0, 1]) / 2 * dyf(p))"
+    metal = 1 / blocks(size, width, 0.25, "arithmetic")["fields"]["r"]["init"]
+    k = {"init": metal, "boundary": {"x": "symmetric", "y": walls}}
+    return {
+        "grid": {"size": size, "spacing": [90, 1]},
+        "fields": {"p": {"boundary": {"x": 0, "y": walls}}, "k": k},
+        "update": {
+            "solve": f"{left} - 0.85 * (dx({cross} * dy(p)) + dy({cross} * dx(p))) = random(1) - mean(random(1))",
+            "for": "p",
+            "tolerance": 1e-6,
+        },
+        "steps": 1,
+        "output": {"formats": ["npy"]},
+    }
+
+
+def test_a_tensor_whose_own_links_fail_is_solved_by_the_terms_of_its_axes(cpu):
+    """Each step starts with pairs again, as a resumed run does."""
+    problem = in_flat_cells([60, 41], 8, "periodic")
+    problem["update"] = ["p' = 0", problem["update"]]
+    expected = cpu.solve(problem | {"steps": 2})
+    assert expected.record["solves"][0]["most_iterations"] in range(58, 100)
+    cpu.start(problem, "--checkpoint-every", 1)
+    assert_same_bytes(cpu.solve(problem | {"steps": 2}, "--resume", ranks=4), expected)
+
+
+@pytest.mark.gpu
+def test_a_gpu_drops_diagonals_as_a_cpu_does(cpu, gpu):
+    problem = in_flat_cells([60, 41], 8, "periodic")
+    assert_same_solve(gpu.solve(problem), cpu.solve(problem))
+
+
+def test_cross_terms_at_an_insulated_wall_are_named_and_the_advice_works(cpu):
+    failed = cpu.start(in_flat_cells([80, 63], 1, "symmetric"), status=1)
+    assert "Let its coefficient vanish at the nodes along that wall" in failed.stderr
+    advised = in_flat_cells([80, 63], 1, "symmetric", "k * (j > 0 and j < ny - 1)")
+    assert iterations(cpu.solve(advised)) <= 20
+
+
 def test_a_strong_tilt_gives_up_lumped_weights_in_a_uniform_medium(cpu):
     """They would take over 70 iterations."""
     problem = conduction("0", [256, 256])

@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pytest
 
-from solver.engine.media import MEDIA, conduction, free_nodes, obstructed
+from solver.engine.media import MEDIA, conduction, free_nodes, obstructed, with_term
 from solver.engine.runs import write_problem
 
 
@@ -36,6 +36,24 @@ def test_a_wall_in_one_material_needs_no_links(emulated, tmp_path):
         return growth(emulated, tmp_path, problem, [[70, 120], [130, 120]])[0]
 
     assert used(True) == pytest.approx(used(False), abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("depth", "shift"),
+    [("exp(-20 * ((x - 0.5)^2 + (y - 0.5)^2))", 0), ("exp(-200 * (x - 0.4)^2)", 1)],
+    ids=["a smooth obstacle", "an implicit step"],
+)
+def test_tiny_weights_that_hide_no_region_need_no_aggregates(emulated, tmp_path, depth, shift):
+    """The host would take far longer to make them than a GPU to solve."""
+
+    def problem(size):
+        own = with_term(conduction("0", size), f"- {shift} * p")
+        own["grid"]["spacing"] = own["grid"]["origin"] = [1 / nodes for nodes in size]
+        own["fields"]["r"]["init"] = f"1e10^{depth}"
+        return own
+
+    used, planned = growth(emulated, tmp_path, problem, [[200, 250], [250, 250]])
+    assert used < planned
 
 
 @pytest.mark.parametrize(

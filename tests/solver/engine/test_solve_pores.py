@@ -1,14 +1,12 @@
-"""The stage `solve` with aggregates for coarse levels: among many obstacles, and at barriers."""
+"""The stage `solve` with aggregates for coarse levels, among many obstacles."""
 
 import numpy as np
 import pytest
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
-from solver.engine.media import blocks, conduction, obstructed
+from solver.engine.media import BETWEEN_WALLS, blocks, conduction, obstructed
 from solver.engine.runs import assert_same_bytes, assert_same_solve, iterations
-
-BETWEEN_WALLS = {"all": "symmetric", "xmin": {"value": 1}, "xmax": 0}
 
 
 def porous(size, blocked, rest, boundary=BETWEEN_WALLS, width=2):
@@ -81,44 +79,6 @@ def test_far_higher_jumps_take_thirty(cpu, jump):
     problem["fields"]["p"]["boundary"] = BETWEEN_WALLS
     problem["update"]["solve"] = problem["update"]["solve"].replace("1 + random(1)", "0")
     assert iterations(cpu.solve(problem)) <= 30
-
-
-def between_walls(k, faces="2 * k * k{0} / (k + k{0})", rest="= 0"):
-    problem = conduction("0", list(np.shape(k)))
-    steps = zip("xyz", np.eye(np.ndim(k), dtype=int).tolist(), strict=False)
-    left = " + ".join(f"d{axis}b({faces.format(step)} * d{axis}f(p))" for axis, step in steps)
-    problem["grid"]["spacing"] = 1
-    problem["fields"] = {
-        "p": {"boundary": BETWEEN_WALLS},
-        "k": {"init": k, "boundary": "symmetric"},
-    }
-    problem["update"]["solve"] = f"{left} {rest}"
-    return problem
-
-
-def test_grains_behind_barriers_take_the_value_of_their_surroundings(cpu):
-    """No residual shows it if they stay at 0."""
-    k = np.ones((60, 41))
-    k[9:20, 9:20] = k[39:50, 19:30] = 1e-11
-    k[11:18, 11:18] = k[41:48, 21:28] = 1
-    p = cpu.solve(between_walls(k)).arrays["p"]
-    assert p[20, 14] < p[14, 14] < p[8, 14] and p[50, 24] < p[44, 24] < p[38, 24]
-
-
-def test_a_slow_flow_through_barriers_keeps_pairs(cpu):
-    k = np.where(np.random.default_rng(1).random([300, 12]) > 0.5, 1, 1e-10)
-    problem = between_walls(k, "k * k{0}", "- 1e-4 * k * k[-1, 0] * dxb(p) = 0")
-    assert iterations(cpu.solve(problem)) <= 20
-
-
-def test_weights_that_f32_hardly_holds_are_left_out(cpu):
-    k = np.where(np.random.default_rng(1).random([120, 131]) < 0.4, 1000.0, 1)
-    problem = between_walls(k)
-    problem["update"]["solve"] = (
-        "dxb(k * if(mod(i, 6) == 3, 1e-46, 1) * dxf(p))"
-        " + dyb(k * if(mod(j, 6) == 0, 1e-46, 1) * dyf(p)) = 0"
-    )
-    assert iterations(cpu.solve(problem)) <= 20
 
 
 def test_links_that_miss_a_closed_region_give_way_to_aggregates(cpu):

@@ -148,6 +148,9 @@ impl Failure {
         if self.fault == Fault::Unfinished && is_falling {
             causes.push("It may only need more iterations: raise `at_most`.".to_owned());
         }
+        if nature.has_tiny_weights && !nature.has_diagonals {
+            causes.push("Some coefficients are tiny beside others, which magnifies roundings. If they stand for an obstacle, make them 0.".to_owned());
+        }
         if nature.has_negative_mass {
             causes.push(format!(
                 "The stencil may not be definite: its term in `{unknown}` alone has the sign of laplace({unknown}) + {unknown}, which multigrid does not suit."

@@ -219,6 +219,14 @@ impl Hierarchy {
         Ok(())
     }
 
+    /// Whether a loose place may be a wall of tiny weights. The solve would end before any levels but
+    /// aggregates had corrected the region behind one. Collective.
+    fn needs_aggregates(&self, machine: &mut Machine, solve: &Solve) -> Result<bool> {
+        Ok(self.nature.suits_aggregates
+            && self.nature.is_balanced
+            && medium::may_hide_regions(machine, &self.levels[0], self.strengths, solve.tolerance)?)
+    }
+
     /// Joins pairs of nodes until the remedy starts, and plans the smoothing.
     pub fn coarsen(&mut self, machine: &mut Machine, solve: &Solve, start: Start) -> Result<()> {
         self.looseness.clear();
@@ -232,6 +240,11 @@ impl Hierarchy {
                 true => looseness::of_pairs(machine, &self.levels, number)?,
                 false => Looseness::default(),
             };
+            let is_first = own.is_anywhere && !self.looseness.iter().any(|own| own.is_anywhere);
+            if is_first && self.needs_aggregates(machine, solve)? {
+                self.nature.has_tiny_weights = true;
+                return self.aggregate(machine);
+            }
             self.looseness.push(own);
             is_loose = start == Start::Loose
                 && own.degree.is_some()

@@ -24,6 +24,8 @@ pub struct Looseness {
     pub degree: Option<usize>,
     /// The loose places for each node of the level.
     pub share: f64,
+    /// Whether there is any, even on a level that is too small to have a degree.
+    pub is_anywhere: bool,
 }
 
 fn counting(task: Task, numbers: [f64; 3]) -> Task {
@@ -43,21 +45,23 @@ fn counted(
 ) -> Result<Looseness> {
     let [nodes, finest] = [number, 0].map(|number| levels[number].shape.nodes() as f64);
     let [counts @ .., _] = machine.values()?;
-    let counts = counts.map(|count| count * places as f64);
+    let (is_anywhere, is_large) = (counts[0] > 0.0, is_large(&levels[number]));
+    let counts = counts.map(|count| if is_large { count * places as f64 } else { 0.0 });
     Ok(Looseness {
         degree: (counts.iter()).rposition(|&count| count > FEW * (nodes / finest)),
         share: counts[0] / nodes,
+        is_anywhere,
     })
 }
 
-fn is_judged(level: &Level) -> bool {
-    level.shape.nodes() > 8 && level.shape.grid.coarsened() != 0
+fn is_large(level: &Level) -> bool {
+    level.shape.nodes() > 8
 }
 
 /// That of the parents, if the next level joins pairs. Collective.
 pub fn of_pairs(machine: &mut Machine, levels: &[Level], number: usize) -> Result<Looseness> {
     let (fine, coarse) = (&levels[number], &levels[number + 1]);
-    if !is_judged(fine) {
+    if fine.shape.grid.coarsened() == 0 {
         return Ok(Looseness::default());
     }
     let size = coarse.shape.grid.size.map(i64::from);
@@ -85,7 +89,7 @@ pub fn of_interpolation(
     number: usize,
 ) -> Result<Looseness> {
     let level = &levels[number];
-    if !is_judged(level) {
+    if !is_large(level) || level.shape.grid.coarsened() == 0 {
         return Ok(Looseness::default());
     }
     for axis in (1..=3).flat_map(|count| sets(level, count)) {

@@ -11,12 +11,17 @@ use crate::device::multigrid::{Grid, Kind, Matrix, Task};
 /// Unless it is 0, that region needs a correction of its own, which interpolation would lose in
 /// roundings while pairs keep it.
 const BARRIER: f64 = 1e-7;
+/// A residual hardly shows a weight below so many times the tolerance, as a share of its row's.
+const HIDDEN: f64 = 10.0;
+/// However loose the tolerance is, jumps of 1000 to 1 stay above this share.
+const MOST_HIDDEN: f64 = 1e-4;
 /// Pruning would take an axis for closed if it is weaker than this share of another.
 const PRUNED_EVENNESS: f64 = 5e-5;
 /// One below this share is at a jump. Obstacles in a medium with no jumps are left to pairs, which take
 /// a few more iterations but a fraction of the time.
 const JUMP: f64 = 1.0 / 40.0;
 const ANY_WEIGHT: f64 = f32::MIN_POSITIVE as f64;
+const ANY_SHARE: f64 = 2.0;
 const ANY_SKEW: f64 = f32::MAX as f64;
 /// A node is at an interface if one of its two faces along an axis has under this share of both.
 const UNEVEN: f64 = 0.4;
@@ -32,16 +37,13 @@ pub struct Medium {
     pub has_gaps: bool,
     /// Whether some of those are not 0.
     pub has_barriers: bool,
-    /// The weakest axis's strength over the strongest's.
-    evenness: f64,
 }
 
 impl Medium {
     pub fn of(machine: &mut Machine, finest: &Level) -> Result<Self> {
         let [strengths @ .., gaps] =
             finest.sums(machine, Kind::Strengths, [BARRIER, 0.0, ANY_SKEW])?;
-        let weakest = (strengths.into_iter().filter(|&own| own > 0.0)).fold(f64::MAX, f64::min);
-        let evenness = (weakest / strengths.into_iter().fold(0.0, f64::max)).min(1.0);
+        let evenness = evenness(strengths);
         let barrier = BARRIER * evenness;
         let beside_obstacles = if evenness < PRUNED_EVENNESS {
             BARRIER
@@ -54,14 +56,18 @@ impl Medium {
             strengths,
             has_gaps,
             has_barriers: has_gaps && has([ANY_WEIGHT, beside_obstacles])?,
-            evenness,
         })
     }
 
     /// False for one with no jumps that is not symmetric or has gaps.
     pub fn may_be_loose(&self, machine: &mut Machine, finest: &Level) -> Result<bool> {
         let is_plain = !self.has_gaps && finest.form.is_symmetric;
-        Ok(is_plain || has_weights(machine, finest, [ANY_WEIGHT, JUMP * self.evenness])?)
+        Ok(is_plain
+            || has_weights(
+                machine,
+                finest,
+                [ANY_WEIGHT, JUMP * evenness(self.strengths)],
+            )?)
     }
 }
 
@@ -70,9 +76,46 @@ pub fn has_gaps(machine: &mut Machine, finest: &Level) -> Result<bool> {
     has_weights(machine, finest, [0.0, BARRIER])
 }
 
-/// Whether some weight is at least `least`, but under a `share` of its row's.
-fn has_weights(machine: &mut Machine, finest: &Level, [least, share]: [f64; 2]) -> Result<bool> {
-    Ok(finest.sums(machine, Kind::Strengths, [share, least, ANY_SKEW])?[3] > 0.0)
+/// Whether some weights are so small that a region behind them has a residual below the `tolerance`,
+/// whatever its level. The `strengths` are those of [`Medium`].
+pub fn may_hide_regions(
+    machine: &mut Machine,
+    finest: &Level,
+    strengths: [f64; 3],
+    tolerance: f64,
+) -> Result<bool> {
+    let share = (HIDDEN * tolerance).clamp(BARRIER, MOST_HIDDEN);
+    let mut held = |share| anyhow::Ok(finest.sums(machine, Kind::Survey, [share, 0.0, 0.0])?[0]);
+    // As in most implicit steps, each row's own mass then shows its error.
+    if finest.form.has_mass && held(HIDDEN * share)? == held(0.0)? {
+        return Ok(false);
+    }
+    if has_weights(machine, finest, [ANY_WEIGHT, share * evenness(strengths)])? {
+        return Ok(true);
+    }
+    // Weights that fall by degrees leave whole rows below that share of the mean row.
+    let faint = share * strengths.iter().sum::<f64>() / finest.shape.nodes() as f64;
+    let mut rows_with = |least| rows_with_weights(machine, finest, [least, ANY_SHARE]);
+    Ok(rows_with(faint.max(ANY_WEIGHT))? < rows_with(ANY_WEIGHT)?)
+}
+
+/// The weakest axis's strength over the strongest's.
+fn evenness(strengths: [f64; 3]) -> f64 {
+    let weakest = (strengths.into_iter().filter(|&own| own > 0.0)).fold(f64::MAX, f64::min);
+    (weakest / strengths.into_iter().fold(0.0, f64::max)).min(1.0)
+}
+
+fn has_weights(machine: &mut Machine, finest: &Level, range: [f64; 2]) -> Result<bool> {
+    Ok(rows_with_weights(machine, finest, range)? > 0.0)
+}
+
+/// Those in which some weight is at least `least`, but under a `share` of its row's.
+fn rows_with_weights(
+    machine: &mut Machine,
+    finest: &Level,
+    [least, share]: [f64; 2],
+) -> Result<f64> {
+    Ok(finest.sums(machine, Kind::Strengths, [share, least, ANY_SKEW])?[3])
 }
 
 /// For each axis of more than one node, whether its lines cross several interfaces.

@@ -215,8 +215,8 @@ pub enum Kind {
     /// the weight back by more than `c` times their sum. The total leaves out an axis whose size in the
     /// task's grid is 1, so a caller that wants only the count may set it so.
     Strengths,
-    /// Over live nodes, sums 1, the absolute mass and weights of walls, the mass below 0, and 1 halved
-    /// as the row is.
+    /// Over live nodes, sums 1 where the *anchor* is at least `a` times the diagonal, the anchor, the mass
+    /// below 0, and 1 halved as the row is. Here the anchor is the absolute mass and weights of walls.
     Survey,
     /// At nodes of the next level, counts those whose *looseness* is above `a`, above `b` and above `c`.
     /// A child's tie is its mass and the weakest weight on its best way, among the children, to the

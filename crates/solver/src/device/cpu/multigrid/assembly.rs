@@ -317,7 +317,8 @@ impl Piece<'_> {
         }
         for (at, &inverse) in self.read::<f32>(matrix.inverse).iter().enumerate() {
             let if_live = |value: f32| if inverse > 0.0 { value.into() } else { 0.0 };
-            (counts[at], volumes[at]) = (if_live(1.0), if_live(1.0));
+            let is_held = anchors[at] * inverse >= self.task.numbers[0] as f32;
+            (counts[at], volumes[at]) = (if_live(is_held.into()), if_live(1.0));
             (anchored[at], negative[at]) = (if_live(anchors[at]), if_live(positive(-mass[at])));
         }
         self.halve(volumes);

@@ -1,0 +1,122 @@
+"""The stage `solve` where tiny coefficients all but close a region off, so that no residual shows it."""
+
+import numpy as np
+import pytest
+
+from solver.engine.media import BETWEEN_WALLS, conduction
+from solver.engine.runs import assert_same_solve, iterations
+
+
+def between_walls(k, faces="2 * k * k{0} / (k + k{0})", rest="= 0"):
+    problem = conduction("0", list(np.shape(k)))
+    steps = zip("xyz", np.eye(np.ndim(k), dtype=int).tolist(), strict=False)
+    left = " + ".join(f"d{axis}b({faces.format(step)} * d{axis}f(p))" for axis, step in steps)
+    problem["grid"]["spacing"] = 1
+    problem["fields"] = {
+        "p": {"boundary": BETWEEN_WALLS},
+        "k": {"init": k, "boundary": "symmetric"},
+    }
+    problem["update"]["solve"] = f"{left} {rest}"
+    return problem
+
+
+def two_barriers(kind, size, tiny):
+    """Across x. A pair of nodes straddles a `sheet` on the finest level, and `layers` on a coarse one."""
+    index = np.arange(size[0])
+    x = index / size[0]
+    depth = {
+        "sheets": np.isin(index, [size[0] // 3, size[0] - 5]),
+        "layers": (abs(x - 0.3) < 0.06) | (abs(x - 0.7) < 0.12),
+        "smooth": np.exp(-(((x - 0.3) / 0.05) ** 2)) + np.exp(-(((x - 0.7) / 0.09) ** 2)),
+    }[kind]
+    return between_walls((np.ones(size).T * tiny**depth).T)
+
+
+def in_series(problem):
+    """The exact solution, from the resistance between each node and the wall at 0."""
+    r = 1 / problem["fields"]["k"]["init"]
+    faces = np.concatenate([r[:1] / 2, (r[:-1] + r[1:]) / 2, r[-1:]])
+    left = np.cumsum(faces[::-1], axis=0)[::-1]
+    return left[1:] / left[0]
+
+
+KINDS = ["sheets", "layers", "smooth"]
+
+
+@pytest.mark.parametrize("size", [[24], [375], [118, 8], [40, 29], [47, 12, 13]], ids=str)
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_region_between_two_barriers_finds_its_level(cpu, kind, size):
+    problem = two_barriers(kind, size, 1e-11)
+    result = cpu.solve(problem)
+    assert iterations(result) <= 20
+    np.testing.assert_allclose(result.arrays["p"], in_series(problem), rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("f64", 1e-5), ("f32", 1e-4)])
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_looser_tolerance_makes_barriers_of_larger_weights(cpu, kind, precision, tolerance):
+    problem = two_barriers(kind, [137, 20], 1e-6) | {"precision": precision}
+    problem["update"]["tolerance"] = tolerance
+    p = cpu.solve(problem).arrays["p"]
+    np.testing.assert_allclose(p, in_series(problem), rtol=0, atol=0.01)
+
+
+def test_a_penalty_holds_no_region_but_its_own(cpu):
+    problem = two_barriers("smooth", [118, 8], 1e-11)
+    problem["update"]["solve"] = problem["update"]["solve"].replace(
+        "=", "- 1e6 * (i == 0) * (p - 1) ="
+    )
+    np.testing.assert_allclose(
+        cpu.solve(problem).arrays["p"], in_series(problem), rtol=0, atol=1e-4
+    )
+
+
+def test_a_solve_that_roundings_stop_names_the_tiny_coefficients(cpu):
+    k = np.where(np.arange(300) % 7 < 2, 1e-14, 1)
+    assert "make them 0" in cpu.start(between_walls(k), status=1).stderr
+
+
+def test_grains_behind_barriers_take_the_value_of_their_surroundings(cpu):
+    """No residual shows it if they stay at 0."""
+    k = np.ones((60, 41))
+    k[9:20, 9:20] = k[39:50, 19:30] = 1e-11
+    k[11:18, 11:18] = k[41:48, 21:28] = 1
+    p = cpu.solve(between_walls(k)).arrays["p"]
+    assert p[20, 14] < p[14, 14] < p[8, 14] and p[50, 24] < p[44, 24] < p[38, 24]
+
+
+def test_a_slow_flow_through_barriers_keeps_pairs(cpu):
+    k = np.where(np.random.default_rng(1).random([300, 12]) > 0.5, 1, 1e-10)
+    problem = between_walls(k, "k * k{0}", "- 1e-4 * k * k[-1, 0] * dxb(p) = 0")
+    assert iterations(cpu.solve(problem)) <= 20
+
+
+def test_weights_that_f32_hardly_holds_are_left_out(cpu):
+    k = np.where(np.random.default_rng(1).random([120, 131]) < 0.4, 1000.0, 1)
+    problem = between_walls(k)
+    problem["update"]["solve"] = (
+        "dxb(k * if(mod(i, 6) == 3, 1e-46, 1) * dxf(p))"
+        " + dyb(k * if(mod(j, 6) == 0, 1e-46, 1) * dyf(p)) = 0"
+    )
+    assert iterations(cpu.solve(problem)) <= 20
+
+
+def with_shift(size, shift):
+    problem = two_barriers("smooth", size, 1e-11)
+    problem["update"]["solve"] = problem["update"]["solve"].replace("=", f"- {shift} * p =")
+    return problem
+
+
+@pytest.mark.parametrize("shift", [0, 1e-9, 1e-4])
+def test_ranks_change_no_bit(cpu, shift):
+    problem = with_shift([300, 211], shift)
+    assert_same_solve(cpu.solve(problem, "--split", "2x2", ranks=4), cpu.solve(problem))
+
+
+@pytest.mark.parametrize("shift", [1e-9, 1e-4])
+@pytest.mark.parametrize(
+    "size", [[47, 9], pytest.param([97, 74, 101], marks=pytest.mark.gpu)], ids=str
+)
+def test_a_gpu_changes_no_bit(cpu, gpu, size, shift):
+    problem = with_shift(size, shift)
+    assert_same_solve(gpu.solve(problem), cpu.solve(problem))
