@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from solver.engine.media import BETWEEN_WALLS, conduction
-from solver.engine.runs import assert_same_solve, iterations
+from solver.engine.runs import assert_same_bytes, assert_same_solve, iterations
 
 
 def between_walls(k, faces="2 * k * k{0} / (k + k{0})", rest="= 0"):
@@ -85,10 +85,67 @@ def test_grains_behind_barriers_take_the_value_of_their_surroundings(cpu):
     assert p[20, 14] < p[14, 14] < p[8, 14] and p[50, 24] < p[44, 24] < p[38, 24]
 
 
-def test_a_slow_flow_through_barriers_keeps_pairs(cpu):
+def slow_flow():
+    """It runs into barriers, so it is not conserved."""
     k = np.where(np.random.default_rng(1).random([300, 12]) > 0.5, 1, 1e-10)
-    problem = between_walls(k, "k * k{0}", "- 1e-4 * k * k[-1, 0] * dxb(p) = 0")
-    assert iterations(cpu.solve(problem)) <= 20
+    return between_walls(k, "k * k{0}", "- 1e-4 * k * k[-1, 0] * dxb(p) = 0")
+
+
+def at_one(problem):
+    """With that value at both walls, so that it is the solution everywhere."""
+    problem["fields"]["p"]["boundary"] = {"all": "symmetric", "x": 1}
+    return problem
+
+
+def test_a_slow_flow_through_barriers_reaches_every_pocket(cpu):
+    np.testing.assert_allclose(cpu.solve(at_one(slow_flow())).arrays["p"], 1, rtol=0, atol=0.01)
+
+
+def test_pockets_that_cannot_be_solved_end_the_run(cpu):
+    """Pairs would meet the tolerance, and leave them as they were."""
+    assert "all but close a region off" in cpu.start(slow_flow(), status=1).stderr
+
+
+LEAST = "min(k, k[1, 0], k[-1, 0], k[0, 1], k[0, -1])"
+TERMS = {
+    "flow": "- 0.5 * (abs(j - 30) > 25) * dxb(p)",
+    "tensor": f"+ 0.3 * (dx({LEAST} * dy(p)) + dy({LEAST} * dx(p)))",
+    "diagonals": " ".join(
+        f"+ 0.25 * min(k, k[{a}, {b}]) * (p[{a}, {b}] - p)" for a in (-1, 1) for b in (-1, 1)
+    ),
+}
+
+
+def shell(kind, inner=10):
+    """With no `inner` radius it is a solid body, and closes nothing off."""
+    radius = np.hypot(*(np.indices([70, 61]) - 30))
+    k = np.where((radius >= inner) & (radius < 15), 1e-10, 1)
+    return at_one(between_walls(k, rest=f"{TERMS[kind]} = 0"))
+
+
+@pytest.mark.parametrize("inner", [10, 0])
+@pytest.mark.parametrize("kind", TERMS)
+def test_other_stencils_reach_into_a_shell_too(cpu, kind, inner):
+    result = cpu.solve(shell(kind, inner))
+    assert iterations(result) <= 20
+    np.testing.assert_allclose(result.arrays["p"], 1, rtol=0, atol=1e-3)
+
+
+@pytest.mark.parametrize("inner", [10, 0])
+@pytest.mark.parametrize("kind", TERMS)
+def test_a_run_with_a_shell_resumes_on_other_ranks_with_the_same_bytes(cpu, kind, inner):
+    problem = shell(kind, inner)
+    problem["update"] = ["p' = random(1)", problem["update"]]
+    expected = cpu.solve(problem | {"steps": 3})
+    cpu.start(problem, "--checkpoint-every", 1)
+    assert_same_bytes(cpu.solve(problem | {"steps": 3}, "--resume", ranks=4), expected)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("inner", [10, 0])
+@pytest.mark.parametrize("kind", TERMS)
+def test_a_gpu_finds_the_same_pockets(cpu, gpu, kind, inner):
+    assert_same_solve(gpu.solve(shell(kind, inner)), cpu.solve(shell(kind, inner)))
 
 
 def test_weights_that_f32_hardly_holds_are_left_out(cpu):

@@ -99,9 +99,15 @@ impl Failure {
         let shown = self.history[..1].iter().chain(&self.history[skipped + 1..]);
         let shown = shown
             .map(|&(iterations, residual)| format!("{} after {iterations}", number(residual, 3)));
+        let pockets = match self.nature.has_pockets {
+            true => {
+                "Tiny coefficients may all but close a region off, which magnifies roundings and any flow that is not conserved. If they stand for an obstacle, make them 0.\n"
+            }
+            false => "",
+        };
         format!(
             "{verb}: after {iterations} iterations the residual is {}, and the tolerance is {tolerance}\n\
-             It was {}.\n{}",
+             It was {}.\n{pockets}{}",
             number(last, 3),
             Vec::from_iter(shown).join(", "),
             self.cause(unknown)
@@ -147,9 +153,6 @@ impl Failure {
         }
         if self.fault == Fault::Unfinished && is_falling {
             causes.push("It may only need more iterations: raise `at_most`.".to_owned());
-        }
-        if nature.has_tiny_weights && !nature.has_diagonals {
-            causes.push("Some coefficients are tiny beside others, which magnifies roundings. If they stand for an obstacle, make them 0.".to_owned());
         }
         if nature.has_negative_mass {
             causes.push(format!(

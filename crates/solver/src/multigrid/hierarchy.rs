@@ -48,8 +48,10 @@ pub struct Hierarchy {
     looseness: Vec<Looseness>,
     pub nature: Nature,
     /// See [`Survey::strengths`].
-    strengths: [f64; 3],
+    pub strengths: [f64; 3],
     pub remedy: Remedy,
+    /// Until the first loose pair of an assembly.
+    seeks_pockets: bool,
     /// In the course of a solve. The next must assemble it again, as a resumed run would.
     pub is_altered: bool,
 }
@@ -77,6 +79,7 @@ impl Hierarchy {
             nature: Nature::default(),
             strengths: [0.0; 3],
             remedy: Remedy::None,
+            seeks_pockets: false,
             is_altered: false,
         })
     }
@@ -89,22 +92,28 @@ impl Hierarchy {
         solve: &Solve,
         may_balance: bool,
     ) -> Result<Result<(), Fault>> {
-        if let Some(aggregates) = self.aggregates.take() {
-            self.kept = Some((self.nature.scaling, aggregates));
-        }
+        self.keep_aggregates();
         (self.nature, self.is_altered) = (Nature::default(), false);
         let survey = match Survey::best(machine, &mut self.levels[0], solve, may_balance)? {
             Ok(survey) => survey,
             Err(fault) => return Ok(Err(fault)),
         };
         (self.nature, self.remedy) = (survey.nature, survey.remedy);
-        self.strengths = survey.strengths;
+        (self.strengths, self.seeks_pockets) = (survey.strengths, true);
         let start = match survey.minds_looseness {
             true => Start::Loose,
             false => Start::Nowhere,
         };
         self.coarsen(machine, solve, start)?;
+        self.seeks_pockets = false;
         machine.flush().map(Ok)
+    }
+
+    /// Puts any aside.
+    pub fn keep_aggregates(&mut self) {
+        if let Some(aggregates) = self.aggregates.take() {
+            self.kept = Some((self.nature.scaling, aggregates));
+        }
     }
 
     /// For terms that have changed.
@@ -117,11 +126,12 @@ impl Hierarchy {
         machine.flush()?;
         self.levels.truncate(1);
         self.levels[0].shape.grid.is_coarsened = [0; 3];
-        (self.gathers, self.smoothing) = (vec![None], vec![smoother::above_aggregates()]);
+        let is_skewed = self.nature.is_skewed;
+        (self.gathers, self.smoothing) = (vec![None], vec![smoother::above_aggregates(is_skewed)]);
         let kept = (self.kept.take()).filter(|(scaling, _)| *scaling == self.nature.scaling);
         self.aggregates = Some(match kept {
             Some((_, aggregates)) => aggregates,
-            None => Aggregates::new(machine, &self.levels[0])?,
+            None => Aggregates::new(machine, &self.levels[0], is_skewed)?,
         });
         Ok(())
     }
@@ -130,7 +140,7 @@ impl Hierarchy {
         self.levels.iter().any(|level| level.form.has_links)
     }
 
-    /// After the finest level has had links, gives it weights along the axes again. That overwrites
+    /// Gives the finest level of a stencil with diagonals other weights along the axes. That overwrites
     /// the auxiliary field.
     pub fn reload(
         &mut self,
@@ -146,11 +156,18 @@ impl Hierarchy {
             diagonals,
         )?;
         self.nature = Nature {
-            // Only the links have told that of the stencil itself.
+            // That is to stay as links have found the stencil itself.
             is_symmetric: self.nature.is_symmetric,
             ..survey.expect("the terms are as before").nature
         };
         Ok(())
+    }
+
+    /// Says whether what is left may stand for the stencil. A node or a wall that only diagonals reach would be lost.
+    pub fn drop_diagonals(&mut self, machine: &mut Machine, solve: &Solve) -> Result<bool> {
+        let before = self.nature;
+        self.reload(machine, solve, Diagonals::Dropped)?;
+        Ok((self.nature.live, self.nature.is_singular) == (before.live, before.is_singular))
     }
 
     /// Leaves no level with links or of aggregates. Diagonals are lumped into the axes again.
@@ -219,14 +236,6 @@ impl Hierarchy {
         Ok(())
     }
 
-    /// Whether a loose place may be a wall of tiny weights. The solve would end before any levels but
-    /// aggregates had corrected the region behind one. Collective.
-    fn needs_aggregates(&self, machine: &mut Machine, solve: &Solve) -> Result<bool> {
-        Ok(self.nature.suits_aggregates
-            && self.nature.is_balanced
-            && medium::may_hide_regions(machine, &self.levels[0], self.strengths, solve.tolerance)?)
-    }
-
     /// Joins pairs of nodes until the remedy starts, and plans the smoothing.
     pub fn coarsen(&mut self, machine: &mut Machine, solve: &Solve, start: Start) -> Result<()> {
         self.looseness.clear();
@@ -236,14 +245,15 @@ impl Hierarchy {
         }
         let mut number = 0;
         while !is_loose && number + 1 < self.levels.len() {
-            let own = match start == Start::Loose || self.nature.is_balanced {
-                true => looseness::of_pairs(machine, &self.levels, number)?,
-                false => Looseness::default(),
-            };
-            let is_first = own.is_anywhere && !self.looseness.iter().any(|own| own.is_anywhere);
-            if is_first && self.needs_aggregates(machine, solve)? {
-                self.nature.has_tiny_weights = true;
-                return self.aggregate(machine);
+            let own = looseness::of_pairs(machine, &self.levels, number)?;
+            if own.is_anywhere
+                && std::mem::take(&mut self.seeks_pockets)
+                && self.may_have_pockets(machine, solve)?
+            {
+                return match self.aggregate_for_pockets(machine, solve)? {
+                    true => Ok(()),
+                    false => self.coarsen(machine, solve, start),
+                };
             }
             self.looseness.push(own);
             is_loose = start == Start::Loose

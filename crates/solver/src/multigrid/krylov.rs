@@ -23,6 +23,8 @@ const GROWTH: f64 = 1e8;
 const LINKED_DROP: f64 = 1e-2;
 /// Risky levels that take so many iterations for a round do not suit the solve, and others may.
 const LONGEST_ROUND: u64 = 50;
+/// A pocket magnifies roundings until the cycle is hardly linear, so BiCGSTAB starts afresh this often.
+const ROUND_WITH_POCKETS: u64 = 10;
 
 pub const RESIDUAL: Name = CYCLE[0];
 const RESULT: Name = CYCLE[1];
@@ -331,7 +333,11 @@ impl System<'_, '_> {
                 0.0
             }
         };
-        while self.has_time() {
+        let end = match self.hierarchy.nature.has_pockets {
+            true => self.iterations + ROUND_WITH_POCKETS,
+            false => u64::MAX,
+        };
+        while self.has_time() && self.iterations < end {
             self.iterations += 1;
             let Some([_, product]) = self.probe(DIRECTION, v, SHADOW, goal)? else {
                 break;

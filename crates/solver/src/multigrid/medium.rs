@@ -11,10 +11,6 @@ use crate::device::multigrid::{Grid, Kind, Matrix, Task};
 /// Unless it is 0, that region needs a correction of its own, which interpolation would lose in
 /// roundings while pairs keep it.
 const BARRIER: f64 = 1e-7;
-/// A residual hardly shows a weight below so many times the tolerance, as a share of its row's.
-const HIDDEN: f64 = 10.0;
-/// However loose the tolerance is, jumps of 1000 to 1 stay above this share.
-const MOST_HIDDEN: f64 = 1e-4;
 /// Pruning would take an axis for closed if it is weaker than this share of another.
 const PRUNED_EVENNESS: f64 = 5e-5;
 /// One below this share is at a jump. Obstacles in a medium with no jumps are left to pairs, which take
@@ -76,27 +72,26 @@ pub fn has_gaps(machine: &mut Machine, finest: &Level) -> Result<bool> {
     has_weights(machine, finest, [0.0, BARRIER])
 }
 
-/// Whether some weights are so small that a region behind them has a residual below the `tolerance`,
-/// whatever its level. The `strengths` are those of [`Medium`].
-pub fn may_hide_regions(
+/// Whether some weight is not 0 but below a `share` of its row's, besides what the axes' `strengths` differ by.
+pub fn has_tiny_weights(
     machine: &mut Machine,
     finest: &Level,
     strengths: [f64; 3],
-    tolerance: f64,
+    share: f64,
 ) -> Result<bool> {
-    let share = (HIDDEN * tolerance).clamp(BARRIER, MOST_HIDDEN);
-    let mut held = |share| anyhow::Ok(finest.sums(machine, Kind::Survey, [share, 0.0, 0.0])?[0]);
-    // As in most implicit steps, each row's own mass then shows its error.
-    if finest.form.has_mass && held(HIDDEN * share)? == held(0.0)? {
-        return Ok(false);
-    }
-    if has_weights(machine, finest, [ANY_WEIGHT, share * evenness(strengths)])? {
-        return Ok(true);
-    }
-    // Weights that fall by degrees leave whole rows below that share of the mean row.
-    let faint = share * strengths.iter().sum::<f64>() / finest.shape.nodes() as f64;
+    has_weights(machine, finest, [ANY_WEIGHT, share * evenness(strengths)])
+}
+
+/// Whether all weights of some row are below that share of the mean row's, as where they fall by degrees.
+pub fn has_tiny_rows(
+    machine: &mut Machine,
+    finest: &Level,
+    strengths: [f64; 3],
+    share: f64,
+) -> Result<bool> {
+    let tiny = share * strengths.iter().sum::<f64>() / finest.shape.nodes() as f64;
     let mut rows_with = |least| rows_with_weights(machine, finest, [least, ANY_SHARE]);
-    Ok(rows_with(faint.max(ANY_WEIGHT))? < rows_with(ANY_WEIGHT)?)
+    Ok(rows_with(tiny.max(ANY_WEIGHT))? < rows_with(ANY_WEIGHT)?)
 }
 
 /// The weakest axis's strength over the strongest's.

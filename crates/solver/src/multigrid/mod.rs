@@ -13,6 +13,7 @@
 //! | `survey` | What that turns out to be, with `medium` its jumps and `skew` how far it is from symmetric |
 //! | `hierarchy` | The matrices of all levels |
 //! | `remedies` | When to give those up for others |
+//! | `pockets` | Regions whose error no residual shows |
 //! | `aggregates` | Coarse levels that follow the matrix and not the grid |
 //! | `looseness` | How well the next level can stand for a level |
 //! | `interpolation` | From a level to the next and back, where pairs cannot be joined |
@@ -44,6 +45,7 @@ mod looseness;
 mod machine;
 mod medium;
 mod pace;
+mod pockets;
 mod remedies;
 mod right_side;
 mod routes;

@@ -37,7 +37,8 @@ impl Hierarchy {
     pub fn is_risky(&self) -> bool {
         let has_risky_links =
             self.has_links() && (self.nature.is_skewed || self.levels[0].form.has_links);
-        has_risky_links || self.nature.diagonals == Diagonals::Dropped
+        // No other levels would do for pockets.
+        has_risky_links || (self.nature.diagonals == Diagonals::Dropped && !self.nature.has_pockets)
     }
 
     /// Gives up levels if they are risky or pruned, and says whether they were. Pruning tells a closed
@@ -50,29 +51,20 @@ impl Hierarchy {
         self.is_altered = true;
         let suits_aggregates = match solve.operator.is_star {
             true => self.nature.suits_aggregates,
-            false => self.drop_diagonals(machine, solve)?,
+            // In a definite tensor, the terms of the axes bound the cross terms however flat the cells are.
+            false => {
+                let form = self.levels[0].form;
+                form.has_links
+                    && form.is_symmetric
+                    && self.drop_diagonals(machine, solve)?
+                    && self.nature.suits_aggregates
+            }
         };
         match suits_aggregates {
             true => self.aggregate(machine)?,
             false => self.join_pairs(machine, solve)?,
         }
         Ok(true)
-    }
-
-    /// Does so if the finest level has symmetric links, and says whether what is left may stand for them.
-    /// In a definite tensor, the terms of the axes bound the cross terms however thin the cells are.
-    fn drop_diagonals(&mut self, machine: &mut Machine, solve: &Solve) -> Result<bool> {
-        let (form, before) = (self.levels[0].form, self.nature);
-        if !(form.has_links && form.is_symmetric) {
-            return Ok(false);
-        }
-        self.reload(machine, solve, Diagonals::Dropped)?;
-        let own = &self.nature;
-        // A node or a wall that only diagonals reach would be lost.
-        Ok(
-            own.suits_aggregates
-                && (own.live, own.is_singular) == (before.live, before.is_singular),
-        )
     }
 
     /// Whether the level after the finest has links, and so all others too.

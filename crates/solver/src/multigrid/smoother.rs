@@ -61,13 +61,21 @@ impl Smoothing {
 
 /// That of the finest level, whose steps cost far less than those on sparse rows. Its second pass halves
 /// the iterations, in about the same time.
-pub fn above_aggregates() -> Smoothing {
-    Smoothing::new(6, 0.1, Some(AGGREGATED_GUESS))
+pub fn above_aggregates(is_skewed: bool) -> Smoothing {
+    with_aggregates(6, 0.1, true, is_skewed)
 }
 
 /// That of a level of aggregates, with an even number of steps.
-pub fn of_aggregates(is_repeated: bool) -> Smoothing {
-    Smoothing::new(2, 0.3, is_repeated.then_some(AGGREGATED_GUESS))
+pub fn of_aggregates(is_repeated: bool, is_skewed: bool) -> Smoothing {
+    with_aggregates(2, 0.3, is_repeated, is_skewed)
+}
+
+fn with_aggregates(steps: usize, lowest: f64, is_repeated: bool, is_skewed: bool) -> Smoothing {
+    match is_skewed {
+        // That ellipse holds all eigenvalues of an upwind stencil.
+        true => Smoothing::new(steps, 1.0, is_repeated.then_some(SKEWED_GUESS)),
+        false => Smoothing::new(steps, lowest, is_repeated.then_some(AGGREGATED_GUESS)),
+    }
 }
 
 /// For each level. It `is_thorough` for a solve that links have not made fast enough.

@@ -34,8 +34,8 @@ pub struct Nature {
     pub suits_aggregates: bool,
     /// Whether it also has many obstacles.
     pub is_porous: bool,
-    /// Whether it has barriers, or is loose and has weights that the tolerance hides.
-    pub has_tiny_weights: bool,
+    /// Whether it has aggregates for the sake of [`super::pockets`].
+    pub has_pockets: bool,
     /// Whether some wall is `reflect`.
     pub has_mirror: bool,
     /// Whether the rows of all planes are the same, away from the faces.
@@ -166,7 +166,7 @@ impl Survey {
             is_skewed: skew > Skew::Slight,
             tries_pairs,
             is_porous,
-            has_tiny_weights: has_barriers,
+            has_pockets: false,
             suits_aggregates,
             has_mirror: operator.is_halved.as_flattened().contains(&true),
             is_uniform: operator.is_uniform == [true; 2],

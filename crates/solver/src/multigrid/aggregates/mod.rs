@@ -69,7 +69,7 @@ enum Method {
 
 impl Aggregates {
     /// From a `finest` level with no links. Collective.
-    pub fn new(machine: &mut Machine, finest: &Level) -> Result<Self> {
+    pub fn new(machine: &mut Machine, finest: &Level, is_skewed: bool) -> Result<Self> {
         let tiles = Finest::new(machine, finest.shape.grid)?;
         let mut found = tiles.load(machine, finest, aggregate)?;
         let mut above: Box<dyn Layout> = Box::new(tiles);
@@ -112,7 +112,7 @@ impl Aggregates {
                     .map(|&home| descent.take_matrix(home))
                     .collect(),
             )?;
-            let method = Method::Smoothed(matrix, smoother::of_aggregates(is_repeated));
+            let method = Method::Smoothed(matrix, smoother::of_aggregates(is_repeated, is_skewed));
             levels.push(Aggregated::new(machine, &homes, &descent, method)?);
             above = Box::new(descent.layout);
         }

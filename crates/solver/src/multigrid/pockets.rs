@@ -1,0 +1,93 @@
+//! *Pockets*: regions that tiny weights all but close off.
+//!
+//! A pocket has next to no residual, whatever its level. Only aggregates give it a node of its own, so
+//! with other levels the solve would meet its tolerance before it had corrected one.
+
+use anyhow::Result;
+use gridloom_stencil::ir::Solve;
+
+use super::hierarchy::Hierarchy;
+use super::level::CYCLE;
+use super::machine::Machine;
+use super::medium;
+use super::survey::Remedy;
+use super::terms::Diagonals;
+use crate::device::multigrid::{Kind, Task};
+
+/// A weight is tiny below so many times the tolerance, as a share of its row's.
+const TINY: f64 = 100.0;
+/// That share stays in this range. So jumps of 1000 to 1 are never tiny.
+const SHARES: (f64, f64) = (1e-6, 1e-4);
+/// A mass of so many times that share shows the error of its own row.
+const SHOWN: f64 = 10.0;
+/// A random walk takes more than so many steps to leave a pocket,
+const LEAST_WALK: f64 = 1e6;
+/// and more than so many times those in a uniform medium, since grains hold it up too.
+const IN_GRAINS: f64 = 30.0;
+
+impl Hierarchy {
+    /// Whether a loose pair may straddle the wall of a pocket. Collective.
+    pub fn may_have_pockets(&self, machine: &mut Machine, solve: &Solve) -> Result<bool> {
+        let (finest, share) = (
+            &self.levels[0],
+            (TINY * solve.tolerance).clamp(SHARES.0, SHARES.1),
+        );
+        // So it is in most implicit steps.
+        let is_held = finest.form.has_mass
+            && finest.sums(machine, Kind::Survey, [SHOWN * share, 0.0, 0.0])?[0]
+                == self.nature.live;
+        if is_held || self.nature.has_negative_mass {
+            return Ok(false);
+        }
+        // A fast flow has tiny weights in every row, and lumped diagonals may cancel to some.
+        let is_plain = self.nature.is_balanced && solve.operator.is_star;
+        Ok(
+            (is_plain && medium::has_tiny_weights(machine, finest, self.strengths, share)?)
+                || medium::has_tiny_rows(machine, finest, self.strengths, share)?,
+        )
+    }
+
+    /// Takes aggregates if they suit the stencil or find a pocket, and says so. Otherwise the coarse
+    /// levels must be made again. Collective.
+    pub fn aggregate_for_pockets(&mut self, machine: &mut Machine, solve: &Solve) -> Result<bool> {
+        let (is_star, does_suit) = (solve.operator.is_star, self.nature.suits_aggregates);
+        if is_star || self.drop_diagonals(machine, solve)? {
+            self.aggregate(machine)?;
+            if does_suit || self.finds_pocket(machine)? {
+                self.nature.has_pockets = true;
+                return Ok(true);
+            }
+            self.keep_aggregates();
+            // Barriers that close nothing off are no worse for links than obstacles are.
+            if self.remedy == Remedy::None {
+                self.remedy = Remedy::PrunedLinks;
+            }
+        }
+        if !is_star {
+            self.reload(machine, solve, Diagonals::Lumped)?;
+        }
+        Ok(false)
+    }
+
+    /// The cycle is run on a right side that is each row's diagonal. That gives about the steps that a random
+    /// walk from a node takes to leave, which bound its error over the scaled residual.
+    fn finds_pocket(&mut self, machine: &mut Machine) -> Result<bool> {
+        let size = self.levels[0].shape.grid.size;
+        let usual: f64 = size.iter().map(|&nodes| f64::from(nodes).powi(2)).sum();
+        let most = LEAST_WALK.max(IN_GRAINS * usual);
+        let [rhs, result, spare] = CYCLE;
+        self.levels[0].each(machine, Kind::Diagonal, |part, task| Task {
+            out: part.array(rhs),
+            ..task
+        })?;
+        self.cycle(machine, CYCLE, false)?;
+        self.levels[0].each(machine, Kind::Noise, |part, task| Task {
+            sums: 2,
+            numbers: [0.0, most, 0.0],
+            x: part.array(result),
+            out: part.array(spare),
+            ..task
+        })?;
+        Ok(machine.values()?[0] > 0.0)
+    }
+}
