@@ -141,6 +141,47 @@ def test_a_run_with_a_shell_resumes_on_other_ranks_with_the_same_bytes(cpu, kind
     assert_same_bytes(cpu.solve(problem | {"steps": 3}, "--resume", ranks=4), expected)
 
 
+def posts(term, boundary=0, spacing=1):
+    """They close nothing off."""
+    k = np.where((np.indices([100, 91]) % 20 < 6).all(axis=0), 1e-10, 1)
+    problem = between_walls(k, rest=f"{term} = 0")
+    left = problem["update"]["solve"].split("=")[0]
+    problem["update"]["solve"] = f"{left} = {left.replace('(p)', '(e)')}"
+    problem["grid"]["spacing"] = spacing
+    problem["fields"]["p"]["boundary"] = boundary
+    problem["fields"]["e"] = {"init": "sin(i / 16) * cos(j / 14)", "boundary": boundary}
+    return problem
+
+
+BILINEAR = "+ (hx^2 + hy^2) / 6 * dxb(dyb(min(k, k[1, 0], k[0, 1], k[1, 1]) * dxf(dyf(p))))"
+UNSEARCHABLE = {
+    "weights below 0": posts(BILINEAR, spacing=[1, 2]),
+    "an axis that diagonals carry": posts(BILINEAR, spacing=[1, 1.414]),
+    "a singular flow": posts(f"- 0.5 * {LEAST} * dxb(p)", "symmetric"),
+}
+
+
+@pytest.mark.parametrize("kind", UNSEARCHABLE)
+def test_a_stencil_that_is_no_random_walk_is_not_taken_to_have_pockets(cpu, kind):
+    result = cpu.solve(UNSEARCHABLE[kind])
+    assert iterations(result) <= 20
+    exact = np.outer(np.sin(np.arange(100) / 16), np.cos(np.arange(91) / 14))
+    assert np.ptp(result.arrays["p"] - exact) < 1e-4
+
+
+@pytest.mark.parametrize("kind", TERMS)
+def test_a_solid_body_is_no_pocket(cpu, kind):
+    problem = shell(kind, 0)
+    problem["update"]["at_most"] = 1
+    assert "close a region off" not in cpu.start(problem, status=1).stderr
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kind", UNSEARCHABLE)
+def test_a_gpu_searches_no_more_than_a_cpu(cpu, gpu, kind):
+    assert_same_solve(gpu.solve(UNSEARCHABLE[kind]), cpu.solve(UNSEARCHABLE[kind]))
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("inner", [10, 0])
 @pytest.mark.parametrize("kind", TERMS)

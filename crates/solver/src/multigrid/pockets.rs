@@ -9,7 +9,7 @@ use gridloom_stencil::ir::Solve;
 use super::hierarchy::Hierarchy;
 use super::level::CYCLE;
 use super::machine::Machine;
-use super::medium;
+use super::medium::{self, Medium};
 use super::survey::Remedy;
 use super::terms::Diagonals;
 use crate::device::multigrid::{Kind, Task};
@@ -20,6 +20,8 @@ const TINY: f64 = 100.0;
 const SHARES: (f64, f64) = (1e-6, 1e-4);
 /// A mass of so many times that share shows the error of its own row.
 const SHOWN: f64 = 10.0;
+/// The least part of an axis's strength that is to be left without the diagonals.
+const FAIR: f64 = 0.25;
 /// A random walk takes more than so many steps to leave a pocket,
 const LEAST_WALK: f64 = 1e6;
 /// and more than so many times those in a uniform medium, since grains hold it up too.
@@ -51,7 +53,8 @@ impl Hierarchy {
     /// levels must be made again. Collective.
     pub fn aggregate_for_pockets(&mut self, machine: &mut Machine, solve: &Solve) -> Result<bool> {
         let (is_star, does_suit) = (solve.operator.is_star, self.nature.suits_aggregates);
-        if is_star || self.drop_diagonals(machine, solve)? {
+        let has_axes = is_star || self.drop_diagonals(machine, solve)?;
+        if does_suit || (has_axes && self.can_be_searched(machine)?) {
             self.aggregate(machine)?;
             if does_suit || self.finds_pocket(machine)? {
                 self.nature.has_pockets = true;
@@ -67,6 +70,20 @@ impl Hierarchy {
             self.reload(machine, solve, Diagonals::Lumped)?;
         }
         Ok(false)
+    }
+
+    /// Whether the finest weights are those of a random walk that can leave, and make up a fair part of
+    /// the stencil along each axis.
+    fn can_be_searched(&self, machine: &mut Machine) -> Result<bool> {
+        let finest = &self.levels[0];
+        let [_, _, negative, _] = finest.sums(machine, Kind::Survey, [0.0, 1.0, 0.0])?;
+        let mut strengths = Medium::of(machine, finest)?
+            .strengths
+            .into_iter()
+            .zip(self.strengths);
+        Ok(negative == 0.0
+            && !self.nature.is_singular
+            && strengths.all(|(own, all)| own >= FAIR * all))
     }
 
     /// The cycle is run on a right side that is each row's diagonal. That gives about the steps that a random

@@ -216,7 +216,8 @@ pub enum Kind {
     /// task's grid is 1, so a caller that wants only the count may set it so.
     Strengths,
     /// Over live nodes, sums 1 where the *anchor* is at least `a` times the diagonal, the anchor, the mass
-    /// below 0, and 1 halved as the row is. Here the anchor is the absolute mass and weights of walls.
+    /// below 0, and 1 halved as the row is. A `b` that is not 0 adds the weights below 0 to the third.
+    /// Here the anchor is the absolute mass and weights of walls.
     Survey,
     /// At nodes of the next level, counts those whose *looseness* is above `a`, above `b` and above `c`.
     /// A child's tie is its mass and the weakest weight on its best way, among the children, to the

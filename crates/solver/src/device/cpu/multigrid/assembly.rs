@@ -308,18 +308,23 @@ impl Piece<'_> {
     #[inline(always)]
     pub fn survey(self, room: &mut Room) {
         let (matrix, mass) = (&self.task.matrix, self.mass());
-        let (anchors, [counts, anchored, negative, volumes]) =
-            (&mut room.values[0], &mut room.terms);
+        let ([anchors, below, _], [counts, anchored, negative, volumes]) =
+            (&mut room.values, &mut room.terms);
+        (below.iter_mut().zip(mass)).for_each(|(below, mass)| *below = positive(-mass));
         (anchors.iter_mut().zip(mass)).for_each(|(anchor, mass)| *anchor = mass.abs());
         for (axis, side) in self.faces() {
             let weights = self.read::<f32>(matrix.weight(axis, side));
             (self.walls(axis, side)).for_each(|at| anchors[at] += weights[at].abs());
+            if self.task.numbers[1] != 0.0 {
+                (below.iter_mut().zip(weights))
+                    .for_each(|(below, weight)| *below += positive(-weight));
+            }
         }
         for (at, &inverse) in self.read::<f32>(matrix.inverse).iter().enumerate() {
             let if_live = |value: f32| if inverse > 0.0 { value.into() } else { 0.0 };
             let is_held = anchors[at] * inverse >= self.task.numbers[0] as f32;
             (counts[at], volumes[at]) = (if_live(is_held.into()), if_live(1.0));
-            (anchored[at], negative[at]) = (if_live(anchors[at]), if_live(positive(-mass[at])));
+            (anchored[at], negative[at]) = (if_live(anchors[at]), if_live(below[at]));
         }
         self.halve(volumes);
     }

@@ -191,15 +191,17 @@ DEVICE void survey(const Task& task, const Strip& strip, Sum* sums) {
     Rows rows;
     EACH_PLANE(node, strip) {
         rows.fetch<true>(task.matrix, node, repeats_at(task.matrix, node));
-        Floats anchors;
+        Floats anchors, below;
         EACH(c) {
-            anchors.v[c] = fabs(rows.mass.v[c]);
-            EACH_AXIS(axis) UNROLL for (int side = 0; side < 2; ++side)
+            anchors.v[c] = fabs(rows.mass.v[c]), below.v[c] = positive(-rows.mass.v[c]);
+            EACH_AXIS(axis) UNROLL for (int side = 0; side < 2; ++side) {
                 if (task.grid.is_wall(node.moved(2, c).at[axis], axis, side)) anchors.v[c] += fabs(rows.weights[axis][side].v[c]);
+                if (task.numbers[1] != 0) below.v[c] += positive(-rows.weights[axis][side].v[c]);
+            }
         }
         sums[0].add(strip, [&](int c) { return rows.inverse.v[c] > 0 && anchors.v[c] * rows.inverse.v[c] >= (float)task.numbers[0] ? 1.0 : 0.0; });
         sums[1].add(strip, [&](int c) { return (double)(rows.inverse.v[c] > 0 ? anchors.v[c] : 0); });
-        sums[2].add(strip, [&](int c) { return (double)(rows.inverse.v[c] > 0 ? positive(-rows.mass.v[c]) : 0); });
+        sums[2].add(strip, [&](int c) { return (double)(rows.inverse.v[c] > 0 ? below.v[c] : 0); });
         sums[3].add(strip, [&](int c) { return rows.inverse.v[c] > 0 ? halved(task.grid, node.moved(2, c), 1) : 0; });
     }
 }
