@@ -1,4 +1,4 @@
-"""The stage `solve` where tiny coefficients all but close a region off, so that no residual shows it."""
+"""The stage `solve` where tiny coefficients all but close a region off."""
 
 import numpy as np
 import pytest
@@ -21,7 +21,7 @@ def between_walls(k, faces="2 * k * k{0} / (k + k{0})", rest="= 0"):
 
 
 def two_barriers(kind, size, tiny):
-    """Across x. A pair of nodes straddles a `sheet` on the finest level, and `layers` on a coarse one."""
+    """They lie across x."""
     index = np.arange(size[0])
     x = index / size[0]
     depth = {
@@ -139,6 +139,25 @@ def test_a_run_with_a_shell_resumes_on_other_ranks_with_the_same_bytes(cpu, kind
     expected = cpu.solve(problem | {"steps": 3})
     cpu.start(problem, "--checkpoint-every", 1)
     assert_same_bytes(cpu.solve(problem | {"steps": 3}, "--resume", ranks=4), expected)
+
+
+def test_a_lone_conductor_finds_its_level_with_diagonals(cpu):
+    k = np.where(np.hypot(*(np.indices([82, 119]) - 45)) < 15, 1e9, 1)
+    problem = between_walls(k, rest=f"{TERMS['diagonals']} = 0")
+    left = problem["update"]["solve"].split("=")[0]
+    problem["update"]["solve"] = f"{left} = {left.replace('p', 'e')}"
+    exact = np.sin(np.indices(k.shape).sum(axis=0) / 30)
+    problem["fields"]["e"] = {"init": exact, "boundary": BETWEEN_WALLS}
+    np.testing.assert_allclose(cpu.solve(problem).arrays["p"], exact, rtol=0, atol=1e-3)
+
+
+def test_an_antireflect_wall_does_not_stop_the_search(cpu):
+    """The flow leaves weights below 0 along it."""
+    problem = shell("flow")
+    problem["fields"]["p"]["boundary"] = {"all": 1, "xmin": "antireflect"}
+    p = cpu.solve(problem).arrays["p"]
+    around = abs(np.hypot(*(np.indices(p.shape) - 30)) - 16) < 1
+    assert p[30, 30] == pytest.approx(p[around].mean(), abs=0.02)
 
 
 def posts(term, boundary=0, spacing=1):

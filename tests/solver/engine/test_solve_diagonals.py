@@ -66,13 +66,14 @@ def test_grains_agree_with_a_direct_solve_between_any_walls(cpu, seed):
 def in_flat_cells(size, width, walls, cross="k"):
     """Grains of a tilted tensor."""
     left = "dxb((k + k[1, 0]) / 2 * dxf(p)) + dyb((k + k[0, 1]) / 2 * dyf(p))"
+    left += f" - 0.85 * (dx({cross} * dy(p)) + dy({cross} * dx(p)))"
     metal = 1 / blocks(size, width, 0.25, "arithmetic")["fields"]["r"]["init"]
     k = {"init": metal, "boundary": {"x": "symmetric", "y": walls}}
     return {
         "grid": {"size": size, "spacing": [90, 1]},
         "fields": {"p": {"boundary": {"x": 0, "y": walls}}, "k": k},
         "update": {
-            "solve": f"{left} - 0.85 * (dx({cross} * dy(p)) + dy({cross} * dx(p))) = random(1) - mean(random(1))",
+            "solve": f"{left} = random(1) - mean(random(1))",
             "for": "p",
             "tolerance": 1e-6,
         },

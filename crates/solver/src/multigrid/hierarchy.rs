@@ -50,7 +50,7 @@ pub struct Hierarchy {
     /// See [`Survey::strengths`].
     pub strengths: [f64; 3],
     pub remedy: Remedy,
-    /// Until the first loose pair of an assembly.
+    /// Until an assembly has looked for them.
     seeks_pockets: bool,
     /// In the course of a solve. The next must assemble it again, as a resumed run would.
     pub is_altered: bool,
@@ -246,7 +246,8 @@ impl Hierarchy {
         let mut number = 0;
         while !is_loose && number + 1 < self.levels.len() {
             let own = looseness::of_pairs(machine, &self.levels, number)?;
-            if own.is_anywhere
+            // Lumped diagonals lose the level of a pocket even if no pair straddles its wall.
+            if (own.is_anywhere || !solve.operator.is_star)
                 && std::mem::take(&mut self.seeks_pockets)
                 && self.may_have_pockets(machine, solve)?
             {

@@ -14,7 +14,7 @@ use super::survey::Remedy;
 use super::terms::Diagonals;
 use crate::device::multigrid::{Kind, Task};
 
-/// A weight is tiny below so many times the tolerance, as a share of its row's.
+/// A weight is tiny below so many times the tolerance, as a share of its own row or of the mean row.
 const TINY: f64 = 100.0;
 /// That share stays in this range. So jumps of 1000 to 1 are never tiny.
 const SHARES: (f64, f64) = (1e-6, 1e-4);
@@ -22,13 +22,15 @@ const SHARES: (f64, f64) = (1e-6, 1e-4);
 const SHOWN: f64 = 10.0;
 /// The least part of an axis's strength that is to be left without the diagonals.
 const FAIR: f64 = 0.25;
+/// With a mirror, this share of the weights may be below 0, as those along an `antireflect` wall are.
+const MOST_NEGATIVE: f64 = 0.03;
 /// A random walk takes more than so many steps to leave a pocket,
 const LEAST_WALK: f64 = 1e6;
 /// and more than so many times those in a uniform medium, since grains hold it up too.
 const IN_GRAINS: f64 = 30.0;
 
 impl Hierarchy {
-    /// Whether a loose pair may straddle the wall of a pocket. Collective.
+    /// Whether it has tiny weights, and a row that no mass holds. Collective.
     pub fn may_have_pockets(&self, machine: &mut Machine, solve: &Solve) -> Result<bool> {
         let (finest, share) = (
             &self.levels[0],
@@ -77,13 +79,11 @@ impl Hierarchy {
     fn can_be_searched(&self, machine: &mut Machine) -> Result<bool> {
         let finest = &self.levels[0];
         let [_, _, negative, _] = finest.sums(machine, Kind::Survey, [0.0, 1.0, 0.0])?;
-        let mut strengths = Medium::of(machine, finest)?
-            .strengths
-            .into_iter()
-            .zip(self.strengths);
-        Ok(negative == 0.0
-            && !self.nature.is_singular
-            && strengths.all(|(own, all)| own >= FAIR * all))
+        let own = Medium::of(machine, finest)?.strengths;
+        let is_fair = (0..3).all(|axis| own[axis] >= FAIR * self.strengths[axis]);
+        let is_slight = negative <= MOST_NEGATIVE * own.iter().sum::<f64>();
+        let is_walk = negative == 0.0 || (self.nature.has_mirror && is_slight);
+        Ok(is_fair && is_walk && !self.nature.is_singular)
     }
 
     /// The cycle is run on a right side that is each row's diagonal. That gives about the steps that a random
