@@ -22,7 +22,7 @@ const SHARES: (f64, f64) = (1e-6, 1e-4);
 const SHOWN: f64 = 10.0;
 /// The least part of an axis's strength that is to be left without the diagonals.
 const FAIR: f64 = 0.25;
-/// With a mirror, this share of the weights may be below 0, as those along an `antireflect` wall are.
+/// With a mirror, weights below 0 may make up this share of the sum. An `antireflect` wall has some.
 const MOST_NEGATIVE: f64 = 0.03;
 /// A random walk takes more than so many steps to leave a pocket,
 const LEAST_WALK: f64 = 1e6;
@@ -30,7 +30,7 @@ const LEAST_WALK: f64 = 1e6;
 const IN_GRAINS: f64 = 30.0;
 
 impl Hierarchy {
-    /// Whether it has tiny weights, and a row that no mass holds. Collective.
+    /// Whether it has tiny weights, a row that no mass holds, and no mass below 0. Collective.
     pub fn may_have_pockets(&self, machine: &mut Machine, solve: &Solve) -> Result<bool> {
         let (finest, share) = (
             &self.levels[0],
@@ -74,7 +74,7 @@ impl Hierarchy {
         Ok(false)
     }
 
-    /// Whether the finest weights are those of a random walk that can leave, and make up a fair part of
+    /// Whether the finest weights are nearly those of a random walk that can leave, and make up a fair part of
     /// the stencil along each axis.
     fn can_be_searched(&self, machine: &mut Machine) -> Result<bool> {
         let finest = &self.levels[0];

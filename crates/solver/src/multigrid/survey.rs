@@ -36,7 +36,7 @@ pub struct Nature {
     pub is_porous: bool,
     /// Whether it has aggregates for the sake of [`super::pockets`].
     pub has_pockets: bool,
-    /// Whether some wall is `reflect`.
+    /// Whether some wall is `reflect` or `antireflect`.
     pub has_mirror: bool,
     /// Whether the rows of all planes are the same, away from the faces.
     pub is_uniform: bool,
