@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from solver.engine.media import BETWEEN_WALLS, conduction
+from solver.engine.media import BETWEEN_WALLS, conduction, with_term
 from solver.engine.runs import assert_same_bytes, assert_same_solve, iterations
 
 
@@ -63,9 +63,7 @@ def test_a_looser_tolerance_makes_barriers_of_larger_weights(cpu, kind, precisio
 
 def test_a_penalty_holds_no_region_but_its_own(cpu):
     problem = two_barriers("smooth", [118, 8], 1e-11)
-    problem["update"]["solve"] = problem["update"]["solve"].replace(
-        "=", "- 1e6 * (i == 0) * (p - 1) ="
-    )
+    problem = with_term(problem, "- 1e6 * (i == 0) * (p - 1)")
     np.testing.assert_allclose(
         cpu.solve(problem).arrays["p"], in_series(problem), rtol=0, atol=1e-4
     )
@@ -219,9 +217,7 @@ def test_weights_that_f32_hardly_holds_are_left_out(cpu):
 
 
 def with_shift(size, shift):
-    problem = two_barriers("smooth", size, 1e-11)
-    problem["update"]["solve"] = problem["update"]["solve"].replace("=", f"- {shift} * p =")
-    return problem
+    return with_term(two_barriers("smooth", size, 1e-11), f"- {shift} * p")
 
 
 @pytest.mark.parametrize("shift", [0, 1e-9, 1e-4])

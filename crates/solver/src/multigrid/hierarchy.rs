@@ -50,8 +50,6 @@ pub struct Hierarchy {
     /// See [`Survey::strengths`].
     pub strengths: [f64; 3],
     pub remedy: Remedy,
-    /// Until an assembly has looked for them.
-    seeks_pockets: bool,
     /// In the course of a solve. The next must assemble it again, as a resumed run would.
     pub is_altered: bool,
 }
@@ -79,7 +77,6 @@ impl Hierarchy {
             nature: Nature::default(),
             strengths: [0.0; 3],
             remedy: Remedy::None,
-            seeks_pockets: false,
             is_altered: false,
         })
     }
@@ -99,13 +96,12 @@ impl Hierarchy {
             Err(fault) => return Ok(Err(fault)),
         };
         (self.nature, self.remedy) = (survey.nature, survey.remedy);
-        (self.strengths, self.seeks_pockets) = (survey.strengths, true);
+        self.strengths = survey.strengths;
         let start = match survey.minds_looseness {
             true => Start::Loose,
             false => Start::Nowhere,
         };
-        self.coarsen(machine, solve, start)?;
-        self.seeks_pockets = false;
+        self.coarsen(machine, solve, start, true)?;
         machine.flush().map(Ok)
     }
 
@@ -176,7 +172,7 @@ impl Hierarchy {
             self.reload(machine, solve, Diagonals::Lumped)?;
         }
         (self.remedy, self.aggregates) = (Remedy::None, None);
-        self.coarsen(machine, solve, Start::Nowhere)
+        self.coarsen(machine, solve, Start::Nowhere, false)
     }
 
     /// Layers couple far more strongly along them than across, which the strengths do not show. The
@@ -236,8 +232,15 @@ impl Hierarchy {
         Ok(())
     }
 
-    /// Joins pairs of nodes until the remedy starts, and plans the smoothing.
-    pub fn coarsen(&mut self, machine: &mut Machine, solve: &Solve, start: Start) -> Result<()> {
+    /// Joins pairs of nodes until the remedy starts, and plans the smoothing. If it `seeks_pockets`, it does so
+    /// once, at the first loose pair.
+    pub fn coarsen(
+        &mut self,
+        machine: &mut Machine,
+        solve: &Solve,
+        start: Start,
+        mut seeks_pockets: bool,
+    ) -> Result<()> {
         self.looseness.clear();
         let (form, mut is_loose) = (self.levels[0].form, start == Start::Finest);
         if !is_loose {
@@ -245,15 +248,18 @@ impl Hierarchy {
         }
         let mut number = 0;
         while !is_loose && number + 1 < self.levels.len() {
-            let own = looseness::of_pairs(machine, &self.levels, number)?;
+            let own = match seeks_pockets || start == Start::Loose || self.nature.is_balanced {
+                true => looseness::of_pairs(machine, &self.levels, number)?,
+                false => Looseness::default(),
+            };
             // Lumped diagonals lose the level of a pocket even if no pair straddles its wall.
             if (own.is_anywhere || !solve.operator.is_star)
-                && std::mem::take(&mut self.seeks_pockets)
+                && std::mem::take(&mut seeks_pockets)
                 && self.may_have_pockets(machine, solve)?
             {
                 return match self.aggregate_for_pockets(machine, solve)? {
                     true => Ok(()),
-                    false => self.coarsen(machine, solve, start),
+                    false => self.coarsen(machine, solve, start, false),
                 };
             }
             self.looseness.push(own);

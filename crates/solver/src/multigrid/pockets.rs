@@ -9,7 +9,7 @@ use gridloom_stencil::ir::Solve;
 use super::hierarchy::Hierarchy;
 use super::level::CYCLE;
 use super::machine::Machine;
-use super::medium::{self, Medium};
+use super::medium;
 use super::survey::Remedy;
 use super::terms::Diagonals;
 use crate::device::multigrid::{Kind, Task};
@@ -79,7 +79,7 @@ impl Hierarchy {
     fn can_be_searched(&self, machine: &mut Machine) -> Result<bool> {
         let finest = &self.levels[0];
         let [_, _, negative, _] = finest.sums(machine, Kind::Survey, [0.0, 1.0, 0.0])?;
-        let own = Medium::of(machine, finest)?.strengths;
+        let [own @ .., _] = finest.sums(machine, Kind::Strengths, [0.0; 3])?;
         let is_fair = (0..3).all(|axis| own[axis] >= FAIR * self.strengths[axis]);
         let is_slight = negative <= MOST_NEGATIVE * own.iter().sum::<f64>();
         let is_walk = negative == 0.0 || (self.nature.has_mirror && is_slight);

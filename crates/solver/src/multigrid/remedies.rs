@@ -111,7 +111,7 @@ impl Hierarchy {
         self.is_altered = true;
         match to {
             Escalation::Links if solve.operator.is_star => {
-                self.coarsen(machine, solve, Start::Finest)
+                self.coarsen(machine, solve, Start::Finest, false)
             }
             Escalation::Links => self.take_diagonals(machine, solve),
             Escalation::MoreSteps => self.plan_smoothing(machine, solve, true),

@@ -39,8 +39,9 @@ pub fn load(
         solve,
         scale: 1.0,
         is_sampled: solve.operator.is_uniform[0],
+        diagonals,
     };
-    terms.load_all(machine, diagonals)
+    terms.load_all(machine)
 }
 
 /// Gives the `finest` level the links of a stencil with diagonals, times the `scale` that [`load`] gave.
@@ -56,6 +57,7 @@ pub fn load_links(
         solve,
         scale,
         is_sampled: false,
+        diagonals: Diagonals::default(),
     };
     terms.load_links(machine)
 }
@@ -67,6 +69,8 @@ struct Terms<'a> {
     scale: f64,
     /// Whether all planes but those at the ends of a block share their cells.
     is_sampled: bool,
+    /// For weights along the axes.
+    diagonals: Diagonals,
 }
 
 impl Terms<'_> {
@@ -122,14 +126,8 @@ impl Terms<'_> {
         machine.sums()
     }
 
-    fn load(
-        &self,
-        machine: &mut Machine,
-        kind: Kind,
-        (axis, side): (usize, usize),
-        diagonals: Diagonals,
-    ) -> Result<Sum> {
-        let term = match diagonals {
+    fn load(&self, machine: &mut Machine, kind: Kind, axis: usize, side: usize) -> Result<Sum> {
+        let term = match self.diagonals {
             Diagonals::Lumped => Term::Weight { axis, side },
             Diagonals::Dropped => Term::Face { axis, side },
         };
@@ -137,11 +135,7 @@ impl Terms<'_> {
         Ok(self.take(machine, kind, Some(Name::Weight(axis, side)))?[0])
     }
 
-    fn load_all(
-        &mut self,
-        machine: &mut Machine,
-        diagonals: Diagonals,
-    ) -> Result<Result<f64, Fault>> {
+    fn load_all(&mut self, machine: &mut Machine) -> Result<Result<f64, Fault>> {
         self.evaluate(machine, Term::Size)?;
         let [size, ..] = self.take(machine, Kind::Term, None)?;
         if size.value().is_nan() {
@@ -162,18 +156,11 @@ impl Terms<'_> {
             self.take(machine, Kind::Term, Some(Name::Mass))?;
         }
         for &axis in machine.axes {
-            if self
-                .load(machine, Kind::Term, (axis, 0), diagonals)?
-                .value()
-                .is_nan()
-            {
+            if self.load(machine, Kind::Term, axis, 0)?.value().is_nan() {
                 return Ok(Err(Fault::Coefficients));
             }
             (self.finest).exchange(machine, Name::Weight(axis, 0), Wanted::Faces)?;
-            form.is_symmetric &= self
-                .load(machine, Kind::Mirror, (axis, 1), diagonals)?
-                .value()
-                == 0.0;
+            form.is_symmetric &= self.load(machine, Kind::Mirror, axis, 1)?.value() == 0.0;
         }
         if !form.is_symmetric {
             form.has_mass = true;
@@ -181,7 +168,7 @@ impl Terms<'_> {
             self.evaluate(machine, Term::Mass)?;
             self.take(machine, Kind::Term, Some(Name::Mass))?;
             for &axis in machine.axes {
-                self.load(machine, Kind::Term, (axis, 1), diagonals)?;
+                self.load(machine, Kind::Term, axis, 1)?;
             }
         }
         Ok(Ok(self.scale))
