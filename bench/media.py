@@ -162,7 +162,7 @@ def iterations(gridloom: str, case: Case) -> int:
         (folder / "medium.yaml").write_text(json.dumps(problem))
         command = [gridloom, "run", f"{folder}/medium.yaml", "--out", f"{folder}/out", "--json"]
         run = subprocess.run(command, check=False, capture_output=True, text=True)
-    if "iterations the residual is" in run.stderr:
+    if "the residual is" in run.stderr:
         return FAILED
     if run.returncode:
         sys.exit(run.stderr)

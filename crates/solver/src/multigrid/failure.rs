@@ -3,6 +3,7 @@
 use gridloom_formats::picture::number;
 use gridloom_stencil::ir::{Precision, Scaling};
 
+use super::doubt::Doubt;
 use super::right_side::limits;
 use super::survey::Nature;
 
@@ -21,6 +22,17 @@ pub enum Fault {
     Stalled,
     Diverged,
     Unfinished,
+    /// It meets the tolerance, but a second guess does not come back to it.
+    Unconfirmed(Disagreement),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Disagreement {
+    pub residual: f64,
+    /// If the second meets the tolerance too, the share of the largest value by which they differ.
+    pub share: Option<f64>,
+    /// Whether `at_most` kept the first from being solved further.
+    pub is_cut_short: bool,
 }
 
 #[derive(Debug)]
@@ -29,6 +41,7 @@ pub struct Failure {
     /// Some counts of iterations, each with the larger of the two relative residuals after it.
     pub(super) history: Vec<(u64, f64)>,
     pub(super) nature: Nature,
+    pub(super) doubt: Doubt,
     pub(super) tolerance: f64,
     pub(super) precision: Precision,
 }
@@ -39,7 +52,7 @@ impl Failure {
     pub(super) fn may_be_of_scaling(&self) -> Option<u64> {
         let is_final = matches!(
             self.fault,
-            Fault::Obstacle(_) | Fault::Mean(_) | Fault::Unfinished
+            Fault::Obstacle(_) | Fault::Mean(_) | Fault::Unfinished | Fault::Unconfirmed(_)
         );
         let spent = self.history.last().map_or(0, |&(iterations, _)| iterations);
         (self.nature.scaling != Scaling::Written && !is_final).then_some(spent)
@@ -90,6 +103,7 @@ impl Failure {
                     unmet(share)
                 );
             }
+            Fault::Unconfirmed(found) => return self.unconfirmed(found, unknown),
             Fault::Stalled => "has stalled",
             Fault::Diverged => "has diverged",
             Fault::Unfinished => "has not converged",
@@ -112,6 +126,52 @@ impl Failure {
             Vec::from_iter(shown).join(", "),
             self.cause(unknown)
         )
+    }
+
+    fn unconfirmed(&self, found: Disagreement, unknown: &str) -> String {
+        let second = match found.share {
+            Some(share) => format!(
+                "meets it too, with values that differ by {} times the largest",
+                number(share, 2)
+            ),
+            None => "does not meet it, and ends at other values".to_owned(),
+        };
+        let mut lines = vec![format!(
+            "cannot be confirmed: the residual is {}, and the tolerance is {}, but a solve from another first guess {second}\n\
+             Most likely a region is all but closed off, so that its level hardly shows in the residual.",
+            number(found.residual, 3),
+            number(self.tolerance, 3),
+        )];
+        let doubt = self.doubt;
+        if doubt.has_tiny_weights {
+            lines.push(
+                "Tiny coefficients can do that. If they stand for an obstacle, make them 0."
+                    .to_owned(),
+            );
+        }
+        if doubt.has_flow {
+            lines.push(format!(
+                "A flow can do that if it leaves a region on all sides, or enters through an insulated wall. Give `{unknown}` a value where the flow begins."
+            ));
+        }
+        if self.nature.has_negative_mass {
+            lines.push(format!(
+                "A term with the sign of laplace({unknown}) + {unknown} can cancel what the walls do."
+            ));
+        }
+        if doubt.has_weak_mass {
+            lines.push(format!(
+                "The shift that fixes `{unknown}` is {} times weaker than its couplings. Take a smaller dt if this is an implicit step.",
+                number(self.nature.slack, 2)
+            ));
+        }
+        if found.is_cut_short {
+            lines.push("It may need more iterations: raise `at_most`.".to_owned());
+        }
+        if self.precision == Precision::F32 {
+            lines.push("Roundings may decide that level: try `precision: f64`.".to_owned());
+        }
+        lines.join("\n")
     }
 
     fn cause(&self, unknown: &str) -> String {

@@ -5,6 +5,7 @@ use anyhow::Result;
 use gridloom_stencil::ir::{Scaling, Solve};
 
 use super::aggregates::Aggregates;
+use super::doubt::Doubt;
 use super::failure::Fault;
 use super::influence;
 use super::interpolation::Interpolation;
@@ -50,6 +51,7 @@ pub struct Hierarchy {
     /// See [`Survey::strengths`].
     pub strengths: [f64; 3],
     pub remedy: Remedy,
+    pub doubt: Doubt,
     /// In the course of a solve. The next must assemble it again, as a resumed run would.
     pub is_altered: bool,
 }
@@ -77,6 +79,7 @@ impl Hierarchy {
             nature: Nature::default(),
             strengths: [0.0; 3],
             remedy: Remedy::None,
+            doubt: Doubt::default(),
             is_altered: false,
         })
     }
@@ -102,6 +105,7 @@ impl Hierarchy {
             false => Start::Nowhere,
         };
         self.coarsen(machine, solve, start, true)?;
+        self.doubt = Doubt::of(machine, self, solve)?;
         machine.flush().map(Ok)
     }
 

@@ -11,6 +11,7 @@ use super::machine::Machine;
 use super::pace::Pace;
 use super::remedies::{Escalation, Outlook};
 use super::routes::Wanted;
+use super::second_guess::Check;
 use super::target::{Norm, Norms};
 use crate::device::multigrid::{Array, Kind, Task};
 
@@ -60,6 +61,13 @@ pub struct System<'a, 'm> {
     pub escalation: Option<Escalation>,
     /// The iterations before the last round of BiCGSTAB.
     pub round_began: u64,
+    pub at_most: u64,
+    /// Of BiCGSTAB. At the floor of the residual, nothing else may end one.
+    pub longest_round: u64,
+    /// The share of the tolerance that it aims at.
+    pub strictness: f64,
+    /// While it runs from a second guess.
+    pub check: Option<Check>,
 }
 
 /// What conjugate gradients keep from round to round.
@@ -183,7 +191,7 @@ impl System<'_, '_> {
     }
 
     fn has_time(&self) -> bool {
-        self.iterations < self.solve.at_most
+        self.iterations < self.at_most
     }
 
     pub fn is_overdue(&self) -> bool {
@@ -333,10 +341,12 @@ impl System<'_, '_> {
                 0.0
             }
         };
-        let end = match self.hierarchy.nature.has_pockets {
-            true => self.iterations + ROUND_WITH_POCKETS,
-            false => u64::MAX,
-        };
+        let end = self
+            .iterations
+            .saturating_add(match self.hierarchy.nature.has_pockets {
+                true => ROUND_WITH_POCKETS,
+                false => self.longest_round,
+            });
         while self.has_time() && self.iterations < end {
             self.iterations += 1;
             let Some([_, product]) = self.probe(DIRECTION, v, SHADOW, goal)? else {

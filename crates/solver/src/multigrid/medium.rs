@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::level::Level;
 use super::machine::Machine;
 use super::survey::Nature;
-use crate::device::multigrid::{Grid, Kind, Matrix, Task};
+use crate::device::multigrid::{Grid, Kind, Matrix, NEGLIGIBLE, Task};
 
 /// A weight below this share of its row's, besides what the axes differ by, all but closes a region off.
 /// Unless it is 0, that region needs a correction of its own, which interpolation would lose in
@@ -70,6 +70,10 @@ impl Medium {
 /// Whatever the axes differ by.
 pub fn has_gaps(machine: &mut Machine, finest: &Level) -> Result<bool> {
     has_weights(machine, finest, [0.0, BARRIER])
+}
+
+pub fn has_zeros(machine: &mut Machine, finest: &Level) -> Result<bool> {
+    has_weights(machine, finest, [0.0, NEGLIGIBLE.into()])
 }
 
 /// Whether some weight is not 0 but below a `share` of its row's, besides what the axes' `strengths` differ by.

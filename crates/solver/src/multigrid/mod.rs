@@ -26,6 +26,7 @@
 //! | `right_side` | Its size, and whether it can be met |
 //! | `scaling` | Back from a balanced system to the one that was written |
 //! | `target` | How small the residual must be. Pure |
+//! | `doubt` | Whether a field that meets that may yet be wrong, and `second_guess` whether it is |
 //! | `solver` | When to stop, and `failure` why |
 //!
 //! Every value is a function of the whole grid, and every sum free of its order. So devices, ranks
@@ -33,6 +34,7 @@
 
 mod aggregates;
 mod cycle;
+mod doubt;
 mod failure;
 mod fall;
 mod hierarchy;
@@ -50,6 +52,7 @@ mod remedies;
 mod right_side;
 mod routes;
 mod scaling;
+mod second_guess;
 mod skew;
 mod smoother;
 mod solver;

@@ -17,7 +17,7 @@ use crate::device::multigrid::{Kind, Task};
 /// A weight is tiny below so many times the tolerance, as a share of its own row or of the mean row.
 const TINY: f64 = 100.0;
 /// That share stays in this range. So jumps of 1000 to 1 are never tiny.
-const SHARES: (f64, f64) = (1e-6, 1e-4);
+pub const SHARES: (f64, f64) = (1e-6, 1e-4);
 /// A mass of so many times that share shows the error of its own row.
 const SHOWN: f64 = 10.0;
 /// The least part of an axis's strength that is to be left without the diagonals.
@@ -29,18 +29,23 @@ const LEAST_WALK: f64 = 1e6;
 /// and more than so many times those in a uniform medium, since grains hold it up too.
 const IN_GRAINS: f64 = 30.0;
 
+/// That below which a weight is tiny.
+pub fn tiny_share(solve: &Solve) -> f64 {
+    (TINY * solve.tolerance).clamp(SHARES.0, SHARES.1)
+}
+
 impl Hierarchy {
+    /// Whether a mass shows the error of every row, as in most implicit steps. Collective.
+    pub fn is_held(&self, machine: &mut Machine, solve: &Solve) -> Result<bool> {
+        let (finest, least) = (&self.levels[0], SHOWN * tiny_share(solve));
+        Ok(finest.form.has_mass
+            && finest.sums(machine, Kind::Survey, [least, 0.0, 0.0])?[0] == self.nature.live)
+    }
+
     /// Whether it has tiny weights, a row that no mass holds, and no mass below 0. Collective.
     pub fn may_have_pockets(&self, machine: &mut Machine, solve: &Solve) -> Result<bool> {
-        let (finest, share) = (
-            &self.levels[0],
-            (TINY * solve.tolerance).clamp(SHARES.0, SHARES.1),
-        );
-        // So it is in most implicit steps.
-        let is_held = finest.form.has_mass
-            && finest.sums(machine, Kind::Survey, [SHOWN * share, 0.0, 0.0])?[0]
-                == self.nature.live;
-        if is_held || self.nature.has_negative_mass {
+        let (finest, share) = (&self.levels[0], tiny_share(solve));
+        if self.is_held(machine, solve)? || self.nature.has_negative_mass {
             return Ok(false);
         }
         // A fast flow has tiny weights in every row, and lumped diagonals may cancel to some.

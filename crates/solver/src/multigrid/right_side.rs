@@ -173,7 +173,7 @@ impl System<'_, '_> {
         let room = 1.0 - unmet * unmet / (tolerance * tolerance);
         Ok(Ok(Some(Target {
             right: norms,
-            tolerance,
+            tolerance: tolerance * self.strictness,
             room: room.max(0.01).sqrt(),
             underflow: Norms {
                 plain: floor,

@@ -112,16 +112,24 @@ fn attempt(
         pace: Some(pace),
         escalation: None,
         round_began: iterations,
+        at_most: solve.at_most,
+        longest_round: u64::MAX,
+        strictness: 1.0,
+        check: None,
     };
     let mut history = vec![];
-    let outcome = match assembled {
+    let mut outcome = match assembled {
         Ok(()) => system.solve(precision, &mut history)?,
         Err(fault) => Err(fault),
     };
+    if let Ok(first) = outcome {
+        outcome = system.confirm(first, precision)?;
+    }
     Ok(outcome.map_err(|fault| Failure {
         fault,
         history,
         nature: system.hierarchy.nature,
+        doubt: system.hierarchy.doubt,
         tolerance: solve.tolerance,
         precision,
     }))
@@ -138,7 +146,7 @@ impl System<'_, '_> {
     }
 
     /// Sets the true residual, and gives its norms as it is written and as it is balanced.
-    fn look(&mut self) -> Result<[Norms; 2]> {
+    pub fn look(&mut self) -> Result<[Norms; 2]> {
         let balanced = self.true_residual(RESIDUAL)?;
         Ok([self.as_written(Measured::Residual, balanced)?, balanced])
     }
@@ -159,7 +167,9 @@ impl System<'_, '_> {
         precision: Precision,
         history: &mut Vec<(u64, f64)>,
     ) -> Result<Result<Solved, Fault>> {
-        match self.target(precision)? {
+        let target = self.target(precision)?;
+        self.displace()?;
+        match target {
             Ok(Some(target)) => self.iterate(&target, precision, history),
             Ok(None) => Ok(Ok(Solved {
                 iterations: self.iterations,
@@ -171,7 +181,7 @@ impl System<'_, '_> {
 
     /// Goes on from the present unknown, after levels were made that use the vectors to try their
     /// steps, or that have another finest matrix, by whose diagonals the target divides.
-    fn start_over(
+    pub fn start_over(
         &mut self,
         precision: Precision,
         history: &mut Vec<(u64, f64)>,
@@ -194,7 +204,7 @@ impl System<'_, '_> {
             true => [target.right; 2],
             false => self.look()?,
         };
-        if target.distance(norms) > HOPELESS {
+        if target.distance(norms) > HOPELESS && self.check.is_none() {
             self.clear()?;
             [norms, balanced] = self.look()?;
         }
@@ -215,7 +225,7 @@ impl System<'_, '_> {
                 (is_centred, [norms, balanced]) = (true, self.look()?);
                 continue;
             }
-            if is_met {
+            if is_met || (iterations > 0 && self.is_back()?) {
                 return Ok(Ok(Solved {
                     iterations,
                     residual,
@@ -238,7 +248,7 @@ impl System<'_, '_> {
                     }
                     return Ok(Err(Fault::Diverged));
                 }
-                _ if iterations >= self.solve.at_most => return Ok(Err(Fault::Unfinished)),
+                _ if iterations >= self.at_most => return Ok(Err(Fault::Unfinished)),
                 _ if strikes == PATIENCE.0 => return Ok(Err(Fault::Stalled)),
                 _ => {}
             }
@@ -282,7 +292,7 @@ impl System<'_, '_> {
             }
             // The mean goes before what is likely to be the last look at the residual.
             is_centred = !is_singular;
-            if is_singular && (expected <= goal || conjugate.is_none()) {
+            if is_singular && (expected <= goal || conjugate.is_none() || self.check.is_some()) {
                 is_centred = true;
                 self.centre()?;
             }

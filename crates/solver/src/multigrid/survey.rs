@@ -34,6 +34,7 @@ pub struct Nature {
     pub suits_aggregates: bool,
     /// Whether it also has many obstacles.
     pub is_porous: bool,
+    pub has_obstacles: bool,
     /// Whether it has aggregates for the sake of [`super::pockets`].
     pub has_pockets: bool,
     /// Whether some wall is `reflect` or `antireflect`.
@@ -166,6 +167,7 @@ impl Survey {
             is_skewed: skew > Skew::Slight,
             tries_pairs,
             is_porous,
+            has_obstacles,
             has_pockets: false,
             suits_aggregates,
             has_mirror: operator.is_halved.as_flattened().contains(&true),

@@ -198,6 +198,9 @@ pub enum Kind {
     Shift,
     /// Sums `field` over live nodes.
     Total,
+    /// `out` is `a * (field - with)`, or 0 at a dead node. Any `with` is in the problem's precision too.
+    /// Where that is not within `b` of 0, sums its absolute value and 1.
+    Compare,
     /// Any `out` is `a * field`, halved as its row is. Sums the absolute value of that, and counts
     /// where it is between 0 and `b`.
     Term,
@@ -261,6 +264,9 @@ pub enum Kind {
     Prune,
     /// `out` is `a` or `-a` at random. Counts the nodes at which `x` is not within `b` of 0, and sums `x^2`.
     Noise,
+    /// Counts the nodes whose `x` is not within `a` of some neighbour's that has a weight, or of 0 if they
+    /// have a mass.
+    Jumps,
     /// `out` is the sum of `x` over the columns of a sparse row. It starts from -0, so that of one is a copy.
     Gather,
     /// Adds a sparse row's `x` to `out` in its columns. A ghost is set to it.

@@ -2,6 +2,7 @@
 
 mod assembly;
 mod bonds;
+mod differences;
 mod interpolation;
 mod links;
 mod looseness;
@@ -108,6 +109,7 @@ fn perform<T: Real>(
                 (_, Kind::Correct) => piece.correct::<T>(room),
                 (_, Kind::Shift) => piece.shift::<T>(room),
                 (_, Kind::Total) => piece.total::<T>(room),
+                (_, Kind::Compare) => piece.compare::<T>(room),
                 (_, Kind::Term | Kind::Mirror) => piece.term::<T>(room),
                 (_, Kind::Invert | Kind::InvertLinks) => piece.invert(room),
                 (_, Kind::Isolate) => piece.isolate(),
@@ -129,6 +131,7 @@ fn perform<T: Real>(
                 (_, Kind::Ground) => piece.ground(),
                 (_, Kind::Prune) => piece.prune(),
                 (_, Kind::Noise) => piece.noise(room),
+                (_, Kind::Jumps) => piece.jumps(room),
                 (_, Kind::Gather) => piece.gather(),
                 (_, Kind::Scatter) => piece.scatter(),
                 (_, Kind::SparseDefect) => piece.sparse_defect(),

@@ -106,7 +106,10 @@ fn is_by_nodes(kind: Kind) -> bool {
             kind,
             Kind::Copy | Kind::Wrap | Kind::Isolate | Kind::Coarsen
         ),
-        Set::Linked => !matches!(kind, Kind::BondLooseness | Kind::Noise),
+        Set::Linked => !matches!(
+            kind,
+            Kind::BondLooseness | Kind::Noise | Kind::Compare | Kind::Jumps
+        ),
         Set::Sparse => true,
     }
 }

@@ -53,6 +53,8 @@ impl Set {
                 Ground,
                 Prune,
                 Noise,
+                Compare,
+                Jumps,
             ],
             Self::Sparse => &[Gather, Scatter, SparseDefect, Sweep],
         }
@@ -90,6 +92,7 @@ pub fn source(program: &Program, set: Set) -> Option<String> {
                 include_str!("links.cu"),
                 include_str!("interpolation.cu"),
                 include_str!("skew.cu"),
+                include_str!("differences.cu"),
                 include_str!("linked_kernels.cu"),
             ),
             Set::Sparse => include_str!("sparse.cu"),
