@@ -17,6 +17,7 @@ pub struct Effort {
     pub calls: u64,
     pub iterations: u64,
     pub most_iterations: u64,
+    pub confirming_iterations: u64,
     /// After the last call.
     pub residual: Option<f64>,
 }
@@ -140,6 +141,7 @@ impl Engine {
         match outcome? {
             Ok(solved) => {
                 own.effort.note(solved.iterations, Some(solved.residual));
+                own.effort.confirming_iterations += solved.confirming;
                 own.assembled = operator;
                 Ok(())
             }

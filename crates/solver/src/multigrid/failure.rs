@@ -31,8 +31,6 @@ pub struct Disagreement {
     pub residual: f64,
     /// If the second meets the tolerance too, the share of the largest value by which they differ.
     pub share: Option<f64>,
-    /// Whether `at_most` kept the first from being solved further.
-    pub is_cut_short: bool,
 }
 
 #[derive(Debug)]
@@ -164,9 +162,6 @@ impl Failure {
                 "The shift that fixes `{unknown}` is {} times weaker than its couplings. Take a smaller dt if this is an implicit step.",
                 number(self.nature.slack, 2)
             ));
-        }
-        if found.is_cut_short {
-            lines.push("It may need more iterations: raise `at_most`.".to_owned());
         }
         if self.precision == Precision::F32 {
             lines.push("Roundings may decide that level: try `precision: f64`.".to_owned());

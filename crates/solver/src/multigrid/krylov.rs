@@ -1,6 +1,8 @@
 //! Krylov methods. Each runs for a round, which starts from the true residual and ends before f32
 //! can have drifted from it.
 
+use std::rc::Rc;
+
 use anyhow::Result;
 use gridloom_stencil::ir::Solve;
 
@@ -11,7 +13,7 @@ use super::machine::Machine;
 use super::pace::Pace;
 use super::remedies::{Escalation, Outlook};
 use super::routes::Wanted;
-use super::second_guess::Check;
+use super::second_guess::{Original, Shift};
 use super::target::{Norm, Norms};
 use crate::device::multigrid::{Array, Kind, Task};
 
@@ -62,12 +64,12 @@ pub struct System<'a, 'm> {
     /// The iterations before the last round of BiCGSTAB.
     pub round_began: u64,
     pub at_most: u64,
-    /// Of BiCGSTAB. At the floor of the residual, nothing else may end one.
+    /// At the floor of the residual, nothing else may end one.
     pub longest_round: u64,
     /// The share of the tolerance that it aims at.
     pub strictness: f64,
-    /// While it runs from a second guess.
-    pub check: Option<Check>,
+    /// While it runs from one.
+    pub second_guess: Option<(Rc<Original>, Shift)>,
 }
 
 /// What conjugate gradients keep from round to round.
@@ -229,7 +231,8 @@ impl System<'_, '_> {
         let (mut round, mut is_definite) = (Round::new(norm, goal, has_links), true);
         // The unknown takes two directions at a time, and this much of the last is still due.
         let mut due = None;
-        while self.has_time() {
+        let end = self.iterations.saturating_add(self.longest_round);
+        while self.has_time() && self.iterations < end {
             let [last, next] = state.vectors;
             self.hierarchy
                 .cycle(self.machine, [RESIDUAL, RESULT, next], true)?;

@@ -26,13 +26,14 @@
 //! | `right_side` | Its size, and whether it can be met |
 //! | `scaling` | Back from a balanced system to the one that was written |
 //! | `target` | How small the residual must be. Pure |
-//! | `doubt` | Whether a field that meets that may yet be wrong, and `second_guess` whether it is |
+//! | `doubt` | Whether a field that meets that may yet be wrong, and `confirmation` whether it is, from a `second_guess` |
 //! | `solver` | When to stop, and `failure` why |
 //!
 //! Every value is a function of the whole grid, and every sum free of its order. So devices, ranks
 //! and the split change no bit.
 
 mod aggregates;
+mod confirmation;
 mod cycle;
 mod doubt;
 mod failure;

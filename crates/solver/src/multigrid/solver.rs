@@ -26,6 +26,8 @@ pub struct Solved {
     pub iterations: u64,
     /// Its norm over the right side's.
     pub residual: f64,
+    /// The further iterations of [`super::confirmation`].
+    pub confirming: u64,
 }
 
 /// What one `solve` of the file keeps between its calls.
@@ -115,7 +117,7 @@ fn attempt(
         at_most: solve.at_most,
         longest_round: u64::MAX,
         strictness: 1.0,
-        check: None,
+        second_guess: None,
     };
     let mut history = vec![];
     let mut outcome = match assembled {
@@ -152,7 +154,7 @@ impl System<'_, '_> {
     }
 
     /// Whether all that the residual asks of the unknown is a change in its last digit.
-    fn is_in_last_digit(&mut self, residual: Norms, precision: Precision) -> Result<bool> {
+    pub fn is_in_last_digit(&mut self, residual: Norms, precision: Precision) -> Result<bool> {
         // The task measures the auxiliary field, so for a moment that is the unknown.
         std::mem::swap(&mut self.unknown, &mut self.residual);
         let ran = self.run(Kind::Residual, 1, [1.0 / self.unit(), 0.0, 0.0], [None; 5]);
@@ -174,6 +176,7 @@ impl System<'_, '_> {
             Ok(None) => Ok(Ok(Solved {
                 iterations: self.iterations,
                 residual: 0.0,
+                confirming: 0,
             })),
             Err(fault) => Ok(Err(fault)),
         }
@@ -204,7 +207,7 @@ impl System<'_, '_> {
             true => [target.right; 2],
             false => self.look()?,
         };
-        if target.distance(norms) > HOPELESS && self.check.is_none() {
+        if target.distance(norms) > HOPELESS && self.second_guess.is_none() {
             self.clear()?;
             [norms, balanced] = self.look()?;
         }
@@ -229,6 +232,7 @@ impl System<'_, '_> {
                 return Ok(Ok(Solved {
                     iterations,
                     residual,
+                    confirming: 0,
                 }));
             }
             history.push((iterations, distance));
@@ -292,7 +296,9 @@ impl System<'_, '_> {
             }
             // The mean goes before what is likely to be the last look at the residual.
             is_centred = !is_singular;
-            if is_singular && (expected <= goal || conjugate.is_none() || self.check.is_some()) {
+            if is_singular
+                && (expected <= goal || conjugate.is_none() || self.second_guess.is_some())
+            {
                 is_centred = true;
                 self.centre()?;
             }

@@ -78,6 +78,7 @@ pub fn build(engine: &Engine, facts: &Facts) -> Value {
             "calls": effort.calls,
             "iterations": effort.iterations,
             "most_iterations": effort.most_iterations,
+            "confirming_iterations": effort.confirming_iterations,
             "residual": effort.residual,
         })
     });

@@ -1,0 +1,143 @@
+//! Whether a field that meets its tolerance is the solution, where that proves little.
+//!
+//! The level of a region that is all but closed off hardly shows in a residual, whether tiny weights or
+//! a flow close it. Whatever the stencil, a solve that has missed it keeps what its guess had there. So
+//! the solve is run again from a guess that is far off, and must come back to the same field.
+
+use std::rc::Rc;
+
+use anyhow::Result;
+use gridloom_stencil::ir::{Precision, Term};
+
+use super::failure::{Disagreement, Fault};
+use super::krylov::System;
+use super::second_guess::{Shift, nearness};
+use super::solver::Solved;
+
+/// Each solve here aims at this share of the tolerance.
+const STRICTER: f64 = 1e-6;
+/// It may take so many iterations, even if the first may not,
+const ITERATIONS: u64 = 200;
+/// and so many in a round, or as many as the first took in all.
+const ROUND: u64 = 20;
+
+/// How far a solve got.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Reach {
+    Short,
+    Tolerance,
+    Stricter,
+}
+
+/// A second guess that has not come back.
+struct Astray {
+    /// Of the largest value.
+    share: f64,
+    reach: Reach,
+}
+
+impl System<'_, '_> {
+    /// Leaves the field as it is if it passes. Otherwise it is solved further, and has one more try.
+    pub fn confirm(
+        &mut self,
+        first: Solved,
+        precision: Precision,
+    ) -> Result<Result<Solved, Fault>> {
+        let asks_for_a_digit = nearness(self.solve.tolerance) < 1.0;
+        if first.residual == 0.0 || !asks_for_a_digit || !self.hierarchy.doubt.is_any() {
+            return Ok(Ok(first));
+        }
+        // The first solve has judged the pace of these levels.
+        (self.pace, self.strictness) = (None, STRICTER);
+        self.at_most = self.at_most.max(ITERATIONS);
+        self.longest_round = first.iterations.max(ROUND);
+        let mut solved = first;
+        let Some(mut astray) = self.solve_again(precision, &[Shift::InSteps], &mut solved)? else {
+            return Ok(Ok(solved));
+        };
+        let reach = self.solve_strictly(precision, &mut solved)?;
+        if let Some(residual) = self.residual_if_within(precision)? {
+            solved.residual = residual;
+            // A pocket magnifies the roundings of a step that runs through it, and a solve may not recover.
+            let shifts: &[Shift] = match self.hierarchy.nature.is_singular {
+                true => &[Shift::InSteps],
+                false => &[Shift::InSteps, Shift::Even],
+            };
+            match self.solve_again(precision, shifts, &mut solved)? {
+                None => return Ok(Ok(solved)),
+                // A field that is far from a solution says nothing against one that is so near.
+                Some(own) if (own.reach, reach) == (Reach::Short, Reach::Stricter) => {
+                    return Ok(Ok(solved));
+                }
+                Some(own) => astray = own,
+            }
+        }
+        Ok(Err(Fault::Unconfirmed(Disagreement {
+            residual: first.residual,
+            share: (astray.reach > Reach::Short).then_some(astray.share),
+        })))
+    }
+
+    /// From each of those second guesses, until one meets the tolerance. None if it comes back. Either
+    /// way the field ends as it began.
+    fn solve_again(
+        &mut self,
+        precision: Precision,
+        shifts: &[Shift],
+        solved: &mut Solved,
+    ) -> Result<Option<Astray>> {
+        let Some(original) = self.keep_original(precision)? else {
+            return Ok(None);
+        };
+        let (original, mut astray) = (Rc::new(original), None);
+        for &shift in shifts {
+            self.second_guess = Some((original.clone(), shift));
+            let reach = self.solve_strictly(precision, solved)?;
+            if self.is_back()? {
+                astray = None;
+                break;
+            }
+            let share = self.share_apart(&original)?;
+            astray = Some(Astray { share, reach });
+            if reach > Reach::Short {
+                break;
+            }
+        }
+        self.second_guess = None;
+        self.restore(&original)?;
+        Ok(astray)
+    }
+
+    /// As far as it can towards the stricter goal. That may lie below the floor of the residual, so to miss
+    /// it is no fault.
+    fn solve_strictly(&mut self, precision: Precision, solved: &mut Solved) -> Result<Reach> {
+        (self.iterations, self.mean, self.offset) = (0, 0.0, 0.0);
+        self.escalation = None;
+        let mut history = vec![];
+        let outcome = self.start_over(precision, &mut history)?;
+        solved.confirming += self.iterations;
+        let was_met = history.iter().any(|&(_, own)| own <= self.solve.tolerance);
+        Ok(match outcome {
+            Ok(_) => Reach::Stricter,
+            Err(_) if was_met => Reach::Tolerance,
+            Err(_) => Reach::Short,
+        })
+    }
+
+    /// A solve that stalls may have left the field worse than it was.
+    fn residual_if_within(&mut self, precision: Precision) -> Result<Option<f64>> {
+        if self.hierarchy.nature.is_singular {
+            self.centre()?;
+        }
+        self.machine.give(Term::RightSide)?;
+        let Ok(Some(mut target)) = self.target(precision)? else {
+            return Ok(None);
+        };
+        target.tolerance = self.solve.tolerance;
+        let [norms, _] = self.look()?;
+        let residual = target.relative(norms).plain;
+        let is_met = target.is_met(norms)
+            || (residual <= target.tolerance && self.is_in_last_digit(norms, precision)?);
+        Ok(is_met.then_some(residual))
+    }
+}
