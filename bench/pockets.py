@@ -67,7 +67,8 @@ def medium(kind: str, size: list[int], random: np.random.Generator) -> tuple[Val
 
 def random_case(seed: int) -> Case:
     random = np.random.default_rng(seed)
-    stencil, kind, precision = (str(random.choice(list(of))) for of in (STENCILS, MEDIA, PRECISIONS))
+    choices = (STENCILS, MEDIA, PRECISIONS)
+    stencil, kind, precision = (str(random.choice(list(of))) for of in choices)
     size = random.integers(30, 160, 2).tolist()
     if random.random() < 0.15 and stencil != "diagonals":
         size = random.integers(20, 36, 3).tolist()
@@ -146,7 +147,7 @@ def error(gridloom: str, case: Case) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("gridloom", nargs="?", default="gridloom")
-    parser.add_argument("--cases", type=int, default=3000)
+    parser.add_argument("--cases", type=int, default=8000)
     arguments = parser.parse_args()
     counts: dict[str, collections.Counter[str]] = {own: collections.Counter() for own in PRECISIONS}
     for seed in range(arguments.cases):

@@ -7,7 +7,8 @@ use gridloom_stencil::region::Region;
 use super::krylov::System;
 use super::level::CYCLE;
 use super::routes::Wanted;
-use crate::device::multigrid::{Array, Cells, Kind, Task};
+use super::terms;
+use crate::device::multigrid::{Array, Cells, Kind, NEGLIGIBLE, Task};
 
 /// Each shift is so many times the field's largest value.
 const FAR: f64 = 30.0;
@@ -111,27 +112,41 @@ impl System<'_, '_> {
         Ok(())
     }
 
-    /// False if there is no second guess. It overwrites the result of the cycle.
+    /// False if there is no second guess. It overwrites the result of the cycle, and the auxiliary field.
     pub fn is_back(&mut self) -> Result<bool> {
         let Some((original, _)) = self.second_guess.clone() else {
             return Ok(false);
         };
         let near = nearness(self.solve.tolerance);
-        let [_, mut apart] = self.compare(Some(&original), 1.0 / original.largest, near)?;
-        // Any level is right in a region that obstacles close off. So what counts is a difference that
-        // some weight or mass can feel.
-        if apart > 0.0 && self.hierarchy.doubt.has_zeros {
-            let finest = &self.hierarchy.levels[0];
-            finest.exchange(self.machine, CYCLE[1], Wanted::Halo)?;
-            self.run(
-                Kind::Jumps,
-                1,
-                [near, 0.0, 0.0],
-                [Some(CYCLE[1]), None, None, None, None],
-            )?;
-            [apart, ..] = self.machine.values()?;
+        let [_, apart] = self.compare(Some(&original), 1.0 / original.largest, near)?;
+        // Any level is right in a region that obstacles close off.
+        Ok(apart == 0.0 || (self.hierarchy.doubt.has_zeros && !self.feels_difference(near)?))
+    }
+
+    /// Whether some mass or weight spans more than `near` of the difference that was last compared. They
+    /// are the stencil's own, since the levels may have lumped a diagonal onto the face of an obstacle.
+    fn feels_difference(&mut self, near: f64) -> Result<bool> {
+        let finest = &self.hierarchy.levels[0];
+        finest.exchange(self.machine, CYCLE[1], Wanted::Halo)?;
+        let least = f64::from(NEGLIGIBLE) / self.hierarchy.nature.scale;
+        for (term, offset) in terms::of_row(self.solve, self.machine.axes) {
+            self.machine.give(term)?;
+            finest.each(self.machine, Kind::Jumps, |part, task| {
+                let x = part.array(CYCLE[1]);
+                Task {
+                    sums: 1,
+                    numbers: [near, least, 0.0],
+                    field: self.residual[part.slot],
+                    x,
+                    other: offset.map_or(Array::default(), |offset| x.moved(offset)),
+                    ..task
+                }
+            })?;
+            if self.machine.values()?[0] > 0.0 {
+                return Ok(true);
+            }
         }
-        Ok(apart == 0.0)
+        Ok(false)
     }
 
     /// How far the unknown is from the `original`, as a share of the largest value.

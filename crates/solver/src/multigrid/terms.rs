@@ -62,6 +62,23 @@ pub fn load_links(
     terms.load_links(machine)
 }
 
+/// The mass, and each weight with the offset of its neighbour. None of them is lumped.
+pub fn of_row(solve: &Solve, axes: &[usize]) -> Vec<(Term, Option<Node>)> {
+    if solve.operator.is_star {
+        let faces = axes.iter().flat_map(|&axis| [(axis, 0), (axis, 1)]);
+        let weights = faces.map(|(axis, side)| {
+            let mut offset = [0; 3];
+            offset[axis] = 2 * side as i64 - 1;
+            (Term::Weight { axis, side }, Some(offset))
+        });
+        return Vec::from_iter([(Term::Mass, None)].into_iter().chain(weights));
+    }
+    let before = links::offsets(links::set_of(axes.iter().copied())).before();
+    let offsets = before.flat_map(|offset| [offset, offset.map(|step| -step)]);
+    let weights = offsets.map(|offset| (Term::Link(offset.map(|step| step as i32)), Some(offset)));
+    Vec::from_iter([(Term::Link([0; 3]), None)].into_iter().chain(weights))
+}
+
 /// Takes the terms from the stencil, one at a time.
 struct Terms<'a> {
     finest: &'a mut Level,

@@ -264,8 +264,7 @@ pub enum Kind {
     Prune,
     /// `out` is `a` or `-a` at random. Counts the nodes at which `x` is not within `b` of 0, and sums `x^2`.
     Noise,
-    /// Counts the nodes whose `x` is not within `a` of some neighbour's that has a weight, or of 0 if they
-    /// have a mass.
+    /// Counts the nodes at which `field` is not within `b` of 0, and `x` not within `a` of any `other`, or of 0.
     Jumps,
     /// `out` is the sum of `x` over the columns of a sparse row. It starts from -0, so that of one is a copy.
     Gather,

@@ -28,38 +28,14 @@ impl Piece<'_> {
     }
 
     #[inline(always)]
-    pub fn jumps(self, room: &mut Room) {
-        let (task, counts) = (self.task, &mut room.terms[0][..self.length]);
-        let (x, bound) = (self.read::<f32>(task.x), task.numbers[0] as f32);
-        let jumps = |weight: f32, by: f32| {
-            if by.abs() <= bound {
-                false
-            } else {
-                weight != 0.0
-            }
-        };
-        for ((count, &mass), &x) in counts.iter_mut().zip(self.mass()).zip(x) {
-            *count = f64::from(jumps(mass, x));
-        }
-        let mut look = |weights: &[f32], others: &[f32]| {
-            for (at, count) in counts.iter_mut().enumerate() {
-                *count = count.max(f64::from(jumps(weights[at], x[at] - others[at])));
-            }
-        };
-        if task.matrix.has_links() {
-            for offset in self.neighbours() {
-                look(
-                    self.links(offset).as_flattened(),
-                    self.moved(offset).read(task.x),
-                );
-            }
-        } else {
-            for (axis, side) in self.faces() {
-                look(
-                    self.read(task.matrix.weight(axis, side)),
-                    self.beside(axis, side).read(task.x),
-                );
-            }
+    pub fn jumps<T: Real>(self, room: &mut Room) {
+        let (task, [bound, least, _]) = (self.task, self.task.numbers);
+        let (weights, x) = (self.read::<T>(task.field), self.read::<f32>(task.x));
+        let other = (task.other.address != 0).then(|| self.read::<f32>(task.other));
+        for (at, count) in room.terms[0][..self.length].iter_mut().enumerate() {
+            let is_near = (x[at] - other.map_or(0.0, |other| other[at])).abs() <= bound as f32;
+            let weight: f64 = weights[at].into();
+            *count = f64::from(!is_near && weight.abs() > least);
         }
     }
 }

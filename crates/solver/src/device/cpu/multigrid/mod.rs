@@ -131,7 +131,7 @@ fn perform<T: Real>(
                 (_, Kind::Ground) => piece.ground(),
                 (_, Kind::Prune) => piece.prune(),
                 (_, Kind::Noise) => piece.noise(room),
-                (_, Kind::Jumps) => piece.jumps(room),
+                (_, Kind::Jumps) => piece.jumps::<T>(room),
                 (_, Kind::Gather) => piece.gather(),
                 (_, Kind::Scatter) => piece.scatter(),
                 (_, Kind::SparseDefect) => piece.sparse_defect(),

@@ -16,16 +16,15 @@ DEVICE void compare(const Task& task, const Strip& strip, Sum* sums) {
 }
 
 DEVICE void jumps(const Task& task, const Strip& strip, Sum* sums) {
-    const Matrix& matrix = task.matrix;
-    EACH_PLANE(first, strip) _Pragma("unroll 1") for (int c = 0; c < 4; ++c) {
-        if (!strip.holds(c)) continue;
-        const Node node = first.moved(2, c);
-        const long long at = matrix.inverse.offset(node);
-        bool has_jump = false;
-        const auto look = [&](float weight, float other) { has_jump |= weight != 0 && !(fabs(cell(task.x, node) - other) <= (float)task.numbers[0]); };
-        if (matrix.mass) look(matrix.mass[at], 0);
-        if (matrix.has_links()) each_neighbour([&](Node offset) { look(link_at(matrix, node, offset), cell(task.x, node + offset)); });
-        else EACH_AXIS(axis) UNROLL for (int side = 0; side < 2; ++side) look(matrix.weights[axis][side][at], cell(task.x, node.moved(axis, 2 * side - 1)));
-        if (has_jump) sums[0].add(Four<double>{1});
+    EACH_PLANE(first, strip) {
+        const Four<real> weights = strip.get(field_at(task, first));
+        Four<double> counts{};
+        EACH(c) if (strip.holds(c)) {
+            const Node node = first.moved(2, c);
+            const float other = task.other.address ? cell(task.other, node) : 0;
+            const bool is_near = fabs(cell(task.x, node) - other) <= (float)task.numbers[0];
+            counts.v[c] = !is_near && fabs((double)weights.v[c]) > task.numbers[1];
+        }
+        sums[0].add(strip, [&](int c) { return counts.v[c]; });
     }
 }

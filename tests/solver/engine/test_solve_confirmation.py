@@ -1,0 +1,185 @@
+"""The stage `solve` where a small residual does not prove a small error."""
+
+import numpy as np
+import pytest
+
+from solver.engine.media import MEDIA, conduction
+from solver.engine.runs import assert_same_bytes, assert_same_solve, iterations, the_error
+
+AT_ONE = {"all": "symmetric", "x": 1}
+
+
+def flat(left, boundary=AT_ONE, k=0, size=(70, 61), **keys):
+    """Its solution is 1 everywhere."""
+    return {
+        "grid": {"size": size, "spacing": 1},
+        "fields": {"p": {"boundary": boundary}, "k": {"init": k, "boundary": "symmetric"}},
+        "update": {"solve": f"{left} = 0", "for": "p", **keys},
+        "steps": 1,
+        "output": {"formats": ["npy"]},
+    }
+
+
+def spring(speed, **keys):
+    """The flow leaves the middle on both sides, so the walls hardly act on it."""
+    return flat(f"laplace(p) - {speed} * if(i < nx / 2, -dxf(p), dxb(p))", **keys)
+
+
+def membrane(weight, **keys):
+    """It is one face thick, and a flow passes it by."""
+    faces = [f"if(k == k{step}, 1, {weight})" for step in ([1, 0], [0, 1])]
+    left = "dxb({} * dxf(p)) + dyb({} * dyf(p)) - 0.5 * (abs(j - 30) > 25) * dxb(p)"
+    return flat(left.format(*faces), k="(i - 30)^2 + (j - 30)^2 < 150", **keys)
+
+
+def confirming(run):
+    return run.record["solves"][0]["confirming_iterations"]
+
+
+MENDED = {"a spring": spring(0.8), "a membrane": membrane(1e-8)}
+LOST = {
+    "a spring": (spring(2), "leaves a region on all sides"),
+    "an inlet": (
+        flat("laplace(p) - dxb(p)", {"all": "symmetric", "xmax": 1}),
+        "enters through an insulated wall",
+    ),
+    "a membrane": (membrane(1e-12), "make them 0"),
+    "f32": (spring(2) | {"precision": "f32"}, "precision: f64"),
+}
+
+
+@pytest.mark.parametrize("kind", MENDED)
+def test_a_region_that_the_tolerance_misses_is_solved_further(cpu, kind):
+    result = cpu.solve(MENDED[kind])
+    np.testing.assert_allclose(result.arrays["p"], 1, rtol=0, atol=1e-3)
+    assert iterations(result) <= 20 and result.record["solves"][0]["residual"] <= 1e-8
+
+
+@pytest.mark.parametrize("kind", LOST)
+def test_a_region_that_no_residual_shows_ends_the_run(cpu, kind):
+    problem, cause = LOST[kind]
+    message = the_error(cpu.start(problem, status=1))
+    assert "cannot be confirmed: the residual is" in message and cause in message
+
+
+def test_ranks_fail_alike(cpu):
+    failures = (cpu.start(spring(2), ranks=ranks, status=1) for ranks in (1, 3))
+    one, three = (the_error(failure).splitlines()[:3] for failure in failures)
+    assert one == three
+
+
+@pytest.mark.parametrize("precision", ["f32", "f64"])
+def test_a_field_that_passes_is_left_as_it_is(cpu, precision):
+    """The second guess is given up far short of the tolerance."""
+    problem = flat("laplace(p) - dxb(p)") | {"precision": precision}
+    result = cpu.solve(problem)
+    assert confirming(result) > 0
+    p = np.pad(result.arrays["p"].astype(float) - 1, [(1, 1), (0, 0)])
+    p = np.pad(p, [(0, 0), (1, 1)], "edge")
+    residual = 2 * p[:-2, 1:-1] + p[2:, 1:-1] + p[1:-1, :-2] + p[1:-1, 2:] - 5 * p[1:-1, 1:-1]
+    reported = result.record["solves"][0]["residual"]
+    assert np.linalg.norm(residual) / np.sqrt(5 * 61) == pytest.approx(reported, rel=0.1)
+
+
+def test_a_plain_flow_is_confirmed_in_about_the_iterations_of_its_solve(cpu):
+    result = cpu.solve(flat("laplace(p) - dxb(p)"))
+    assert 0 < confirming(result) < 1.5 * iterations(result)
+
+
+def test_at_most_does_not_bound_the_confirmation(cpu):
+    expected = cpu.solve(spring(0.8))
+    assert confirming(expected) > iterations(expected)
+    assert_same_solve(cpu.solve(spring(0.8, at_most=iterations(expected))), expected)
+
+
+SURE = {
+    "Poisson": flat("laplace(p)"),
+    "jumps": conduction(MEDIA["chequerboard"], [70, 61]),
+    "an implicit step in a flow": flat("laplace(p) - dxb(p) - 0.1 * (p - 1)"),
+    "a rough tolerance": spring(2, tolerance=0.1),
+}
+
+
+@pytest.mark.parametrize("kind", SURE)
+def test_most_solves_pay_for_no_confirmation(cpu, kind):
+    assert confirming(cpu.solve(SURE[kind])) == 0
+
+
+def closed_pore(term):
+    radius = np.hypot(*(np.indices([70, 61]) - 30))
+    left = f"dxb(k * k[1, 0] * dxf(p)) + dyb(k * k[0, 1] * dyf(p)) {term}"
+    return flat(left, k=1.0 * ((radius < 8) | (radius > 12))), radius
+
+
+FLOW = "- 0.5 * k * k[-1, 0] * dxb(p)"
+DIAGONAL = " + 0.2 * k * k[1, 1] * (p[1, 1] - p)"
+
+
+@pytest.mark.parametrize("precision", ["f32", "f64"])
+@pytest.mark.parametrize("term", [FLOW, FLOW + DIAGONAL], ids=["a flow", "a diagonal"])
+def test_any_level_is_right_in_a_pore_that_obstacles_close(cpu, term, precision):
+    problem, radius = closed_pore(term)
+    result = cpu.solve(problem | {"precision": precision})
+    p = result.arrays["p"]
+    assert confirming(result) > 0 and np.ptp(p[radius < 8]) < 0.01
+    assert not p[(radius >= 8) & (radius <= 12)].any()
+    np.testing.assert_allclose(p[radius > 12], 1, rtol=0, atol=0.01)
+
+
+def singular():
+    problem = flat("laplace(p - k) - 0.3 * dxb(p - k)", "periodic", "sin(2 * pi * i / nx)")
+    problem["fields"]["k"]["boundary"] = "periodic"
+    return problem
+
+
+def test_a_singular_flow_is_confirmed_with_a_mean_of_0(cpu):
+    result = cpu.solve(singular())
+    exact = np.outer(np.sin(2 * np.pi * np.arange(70) / 70), np.ones(61))
+    assert confirming(result) > 0
+    np.testing.assert_allclose(result.arrays["p"], exact, rtol=0, atol=1e-6)
+
+
+CONFIRMED = MENDED | {
+    "a pore": closed_pore(FLOW)[0],
+    "f32": closed_pore(FLOW)[0] | {"precision": "f32"},
+    "a diagonal": closed_pore(FLOW + DIAGONAL)[0],
+    "singular": singular(),
+    "one axis": flat("laplace(p) - dxb(p)", size=[301]),
+    "three axes": spring(0.8, size=[70, 13, 21]),
+}
+
+
+@pytest.mark.parametrize("kind", CONFIRMED)
+def test_ranks_change_no_bit(cpu, kind):
+    assert_same_solve(cpu.solve(CONFIRMED[kind], ranks=4), cpu.solve(CONFIRMED[kind]))
+
+
+@pytest.mark.parametrize("kind", MENDED)
+def test_a_run_resumes_with_the_same_bytes(cpu, kind):
+    problem = MENDED[kind] | {"update": ["p' = random(1)", MENDED[kind]["update"]]}
+    expected = cpu.solve(problem | {"steps": 3})
+    cpu.start(problem, "--checkpoint-every", 1)
+    assert_same_bytes(cpu.solve(problem | {"steps": 3}, "--resume", ranks=2), expected)
+
+
+@pytest.mark.parametrize("precision", ["f32", "f64"])
+def test_the_kernels_change_no_bit(cpu, gpu, precision):
+    left = f"dxb(k * k[1, 0] * dxf(p)) + dyb(k * k[0, 1] * dyf(p)) {FLOW}"
+    problem = flat(left, k="max(abs(i - 9), abs(j - 5)) != 2", size=[19, 11])
+    problem["precision"] = precision
+    expected = cpu.solve(problem)
+    assert confirming(expected) > 0
+    assert_same_solve(gpu.solve(problem), expected)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kind", CONFIRMED)
+def test_a_gpu_changes_no_bit(cpu, gpu, kind):
+    assert_same_solve(gpu.solve(CONFIRMED[kind]), cpu.solve(CONFIRMED[kind]))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kind", LOST)
+def test_a_gpu_fails_alike(cpu, gpu, kind):
+    found, expected = (the_error(own.start(LOST[kind][0], status=1)) for own in (gpu, cpu))
+    assert found == expected
