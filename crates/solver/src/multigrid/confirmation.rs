@@ -7,19 +7,19 @@
 use std::rc::Rc;
 
 use anyhow::Result;
-use gridloom_stencil::ir::{Precision, Term};
+use gridloom_stencil::ir::Precision;
 
 use super::failure::{Disagreement, Fault};
 use super::krylov::System;
-use super::second_guess::{Shift, nearness};
+use super::second_guess::Shift;
 use super::solver::Solved;
 
 /// Each solve here aims at this share of the tolerance.
 const STRICTER: f64 = 1e-6;
 /// It may take so many iterations, even if the first may not,
 const ITERATIONS: u64 = 200;
-/// and so many in a round, or as many as the first took in all.
-const ROUND: u64 = 20;
+/// and a round so many past the tolerance, or as many as the first took in all.
+const OVERTIME: u64 = 20;
 
 /// How far a solve got.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -37,20 +37,18 @@ struct Astray {
 }
 
 impl System<'_, '_> {
-    /// Leaves the field as it is if it passes. Otherwise it is solved further, and has one more try.
+    /// Leaves the field as it is if it passes at once. Otherwise it is solved further, and has one more try.
     pub fn confirm(
         &mut self,
         first: Solved,
         precision: Precision,
     ) -> Result<Result<Solved, Fault>> {
-        let asks_for_a_digit = nearness(self.solve.tolerance) < 1.0;
-        if first.residual == 0.0 || !asks_for_a_digit || !self.hierarchy.doubt.is_any() {
+        if first.residual == 0.0 || !self.hierarchy.doubt.is_any() {
             return Ok(Ok(first));
         }
-        // The first solve has judged the pace of these levels.
-        (self.pace, self.strictness) = (None, STRICTER);
+        self.strictness = STRICTER;
         self.at_most = self.at_most.max(ITERATIONS);
-        self.longest_round = first.iterations.max(ROUND);
+        self.overtime = first.iterations.max(OVERTIME);
         let mut solved = first;
         let Some(mut astray) = self.solve_again(precision, &[Shift::InSteps], &mut solved)? else {
             return Ok(Ok(solved));
@@ -112,7 +110,9 @@ impl System<'_, '_> {
     /// it is no fault.
     fn solve_strictly(&mut self, precision: Precision, solved: &mut Solved) -> Result<Reach> {
         (self.iterations, self.mean, self.offset) = (0, 0.0, 0.0);
-        self.escalation = None;
+        // A good guess may have met the tolerance on levels that are too slow for any other.
+        let is_unjudged = self.pace.is_some() || self.escalation.take().is_some();
+        self.pace = is_unjudged.then(|| self.new_pace(self.hierarchy.is_on_trial(self.solve)));
         let mut history = vec![];
         let outcome = self.start_over(precision, &mut history)?;
         solved.confirming += self.iterations;
@@ -129,8 +129,7 @@ impl System<'_, '_> {
         if self.hierarchy.nature.is_singular {
             self.centre()?;
         }
-        self.machine.give(Term::RightSide)?;
-        let Ok(Some(mut target)) = self.target(precision)? else {
+        let Some(mut target) = self.last_target else {
             return Ok(None);
         };
         target.tolerance = self.solve.tolerance;

@@ -7,6 +7,7 @@ use super::hierarchy::Hierarchy;
 use super::machine::Machine;
 use super::medium;
 use super::pockets::{SHARES, tiny_share};
+use super::second_guess::nearness;
 
 /// A mass is weak if the weights between nodes add up to so many times those of the masses and walls.
 const WEAK: f64 = 1e6;
@@ -17,8 +18,10 @@ const NEARLY: f64 = 10.0;
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Doubt {
     pub has_tiny_weights: bool,
-    /// Against it, a region hardly acts on its surroundings. A mass below 0 can cancel what they do.
+    /// Against it, a region hardly acts on its surroundings.
     pub has_flow: bool,
+    /// That can cancel what the walls do.
+    pub has_negative_mass: bool,
     pub has_weak_mass: bool,
     /// With one of those, whether some weights are 0, so that they may close a region off for good.
     pub has_zeros: bool,
@@ -27,12 +30,17 @@ pub struct Doubt {
 impl Doubt {
     /// The finest level must have no links. Collective.
     pub fn of(machine: &mut Machine, hierarchy: &Hierarchy, solve: &Solve) -> Result<Self> {
+        // So loose a tolerance asks for no digit of the field.
+        if !solve.confirms || nearness(solve.tolerance) >= 1.0 {
+            return Ok(Self::default());
+        }
         let (finest, nature) = (&hierarchy.levels[0], &hierarchy.nature);
         // The search for pockets has seen any layers in that, and Poisson's equation is to pay for nothing.
         let is_plain = nature.is_uniform && nature.is_balanced && solve.operator.is_star;
         let mut doubt = Self {
             has_tiny_weights: nature.has_pockets,
-            has_flow: nature.is_skewed || nature.has_negative_mass,
+            has_flow: nature.is_skewed,
+            has_negative_mass: nature.has_negative_mass,
             has_weak_mass: nature.slack > WEAK,
             has_zeros: false,
         };

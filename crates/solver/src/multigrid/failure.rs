@@ -22,7 +22,7 @@ pub enum Fault {
     Stalled,
     Diverged,
     Unfinished,
-    /// It meets the tolerance, but a second guess does not come back to it.
+    /// It meets the tolerance, but no second guess comes back to a field that does.
     Unconfirmed(Disagreement),
 }
 
@@ -129,14 +129,17 @@ impl Failure {
     fn unconfirmed(&self, found: Disagreement, unknown: &str) -> String {
         let second = match found.share {
             Some(share) => format!(
-                "meets it too, with values that differ by {} times the largest",
+                "meets it too, with values that differ by {} times the largest\n\
+                 So some level of `{unknown}` hardly shows in the residual, as in a region that is all but closed off.",
                 number(share, 2)
             ),
-            None => "does not meet it, and ends at other values".to_owned(),
+            None => format!(
+                "does not meet it, and ends at other values\n\
+                 Either that guess is too hard for the solver, or some level of `{unknown}` hardly shows in the residual."
+            ),
         };
         let mut lines = vec![format!(
-            "cannot be confirmed: the residual is {}, and the tolerance is {}, but a solve from another first guess {second}\n\
-             Most likely a region is all but closed off, so that its level hardly shows in the residual.",
+            "cannot be confirmed: the residual is {}, and the tolerance is {}, but a solve from another first guess {second}",
             number(found.residual, 3),
             number(self.tolerance, 3),
         )];
@@ -149,13 +152,16 @@ impl Failure {
         }
         if doubt.has_flow {
             lines.push(format!(
-                "A flow can do that if it leaves a region on all sides, or enters through an insulated wall. Give `{unknown}` a value where the flow begins."
+                "A flow can do that if it leaves a region on all sides, or enters through an insulated wall. See that `{unknown}` has a value where the flow begins."
             ));
         }
-        if self.nature.has_negative_mass {
-            lines.push(format!(
-                "A term with the sign of laplace({unknown}) + {unknown} can cancel what the walls do."
-            ));
+        if doubt.has_negative_mass {
+            lines.push(match self.nature.is_symmetric {
+                true => format!("A term with the sign of laplace({unknown}) + {unknown} can cancel what the walls do."),
+                false => format!(
+                    "A flux such as dxb(u * {unknown}) leaves the total of `{unknown}` free, unless a wall or a shift fixes it."
+                ),
+            });
         }
         if doubt.has_weak_mass {
             lines.push(format!(
@@ -166,6 +172,7 @@ impl Failure {
         if self.precision == Precision::F32 {
             lines.push("Roundings may decide that level: try `precision: f64`.".to_owned());
         }
+        lines.push("To take the field as it is, give the solve `confirm: false`.".to_owned());
         lines.join("\n")
     }
 

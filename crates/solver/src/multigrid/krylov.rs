@@ -14,7 +14,7 @@ use super::pace::Pace;
 use super::remedies::{Escalation, Outlook};
 use super::routes::Wanted;
 use super::second_guess::{Original, Shift};
-use super::target::{Norm, Norms};
+use super::target::{Norm, Norms, Target};
 use crate::device::multigrid::{Array, Kind, Task};
 
 /// A round ends when its residual has fallen to this share of its largest,
@@ -64,8 +64,9 @@ pub struct System<'a, 'm> {
     /// The iterations before the last round of BiCGSTAB.
     pub round_began: u64,
     pub at_most: u64,
-    /// At the floor of the residual, nothing else may end one.
-    pub longest_round: u64,
+    /// The iterations that a round may take past the tolerance. At the floor, nothing else may end it.
+    pub overtime: u64,
+    pub last_target: Option<Target>,
     /// The share of the tolerance that it aims at.
     pub strictness: f64,
     /// While it runs from one.
@@ -196,6 +197,13 @@ impl System<'_, '_> {
         self.iterations < self.at_most
     }
 
+    fn end_of_overtime(&self, norm: f64, goal: f64) -> u64 {
+        match norm * self.strictness <= goal {
+            true => self.iterations + self.overtime,
+            false => u64::MAX,
+        }
+    }
+
     pub fn is_overdue(&self) -> bool {
         self.hierarchy.is_risky() && self.iterations >= self.round_began + LONGEST_ROUND
     }
@@ -231,7 +239,7 @@ impl System<'_, '_> {
         let (mut round, mut is_definite) = (Round::new(norm, goal, has_links), true);
         // The unknown takes two directions at a time, and this much of the last is still due.
         let mut due = None;
-        let end = self.iterations.saturating_add(self.longest_round);
+        let mut end = u64::MAX;
         while self.has_time() && self.iterations < end {
             let [last, next] = state.vectors;
             self.hierarchy
@@ -276,6 +284,7 @@ impl System<'_, '_> {
             if self.norm == Norm::Scaled {
                 norm = self.add(RESIDUAL, RESIDUAL, 0.0, RESIDUAL, RESIDUAL)?[0].sqrt();
             }
+            end = end.min(self.end_of_overtime(norm, goal));
             if self.is_outpaced(norm, goal)?
                 || (state.fall.has_relapsed(state.plain) && may_restart)
             {
@@ -344,12 +353,10 @@ impl System<'_, '_> {
                 0.0
             }
         };
-        let end = self
-            .iterations
-            .saturating_add(match self.hierarchy.nature.has_pockets {
-                true => ROUND_WITH_POCKETS,
-                false => self.longest_round,
-            });
+        let mut end = match self.hierarchy.nature.has_pockets {
+            true => self.iterations + ROUND_WITH_POCKETS,
+            false => u64::MAX,
+        };
         while self.has_time() && self.iterations < end {
             self.iterations += 1;
             let Some([_, product]) = self.probe(DIRECTION, v, SHADOW, goal)? else {
@@ -369,6 +376,7 @@ impl System<'_, '_> {
             let [square, next] = self.add(RESIDUAL, RESIDUAL, -omega, t, SHADOW)?;
             let beta = next / std::mem::replace(&mut rho, next) * alpha / omega;
             let norm = square.sqrt();
+            end = end.min(self.end_of_overtime(norm, goal));
             if self.is_outpaced(norm, goal)? || !round.goes_on(norm) || or_none(beta) == 0.0 {
                 break;
             }

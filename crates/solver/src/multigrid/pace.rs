@@ -34,6 +34,12 @@ impl Pace {
         }
     }
 
+    /// For a solve whose goal is this share of the one that counts.
+    pub fn short_of(mut self, share: f64) -> Self {
+        self.allowance /= share;
+        self
+    }
+
     /// Takes the residual's norm after an iteration.
     pub fn note(&mut self, norm: f64, goal: f64) {
         let left = libm::log(norm / (goal * self.allowance));

@@ -32,6 +32,11 @@ pub enum Escalation {
 }
 
 impl Hierarchy {
+    /// Whether it starts with levels that are only being tried.
+    pub fn is_on_trial(&self, solve: &Solve) -> bool {
+        self.nature.tries_pairs || self.nature.is_porous || !solve.operator.is_star
+    }
+
     /// Whether its levels need not be definite, as with skewed links or those of a stencil with diagonals,
     /// or stand for only a part of the stencil.
     pub fn is_risky(&self) -> bool {

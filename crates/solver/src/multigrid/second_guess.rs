@@ -120,22 +120,32 @@ impl System<'_, '_> {
         let near = nearness(self.solve.tolerance);
         let [_, apart] = self.compare(Some(&original), 1.0 / original.largest, near)?;
         // Any level is right in a region that obstacles close off.
-        Ok(apart == 0.0 || (self.hierarchy.doubt.has_zeros && !self.feels_difference(near)?))
+        Ok(apart == 0.0
+            || (self.hierarchy.doubt.has_zeros && !self.feels_difference(near, apart)?))
     }
 
-    /// Whether some mass or weight spans more than `near` of the difference that was last compared. They
-    /// are the stencil's own, since the levels may have lumped a diagonal onto the face of an obstacle.
-    fn feels_difference(&mut self, near: f64) -> Result<bool> {
+    /// Whether the stencil has a hold on the so many nodes that were last found `apart`. It takes its own
+    /// weights, since the levels may have lumped a diagonal onto the face of an obstacle.
+    fn feels_difference(&mut self, near: f64, apart: f64) -> Result<bool> {
+        let nature = self.hierarchy.nature;
+        // Then what is free in a closed region is a constant, and any jump counts. A flux such as dxb(u * p)
+        // leaves other shapes free, and masses that cancel. So only a tie to what has come back counts.
+        let is_level = !nature.scales_columns
+            && (nature.is_singular || !(nature.is_skewed || nature.has_negative_mass));
+        if !nature.is_singular && apart >= nature.live {
+            return Ok(true);
+        }
         let finest = &self.hierarchy.levels[0];
         finest.exchange(self.machine, CYCLE[1], Wanted::Halo)?;
         let least = f64::from(NEGLIGIBLE) / self.hierarchy.nature.scale;
-        for (term, offset) in terms::of_row(self.solve, self.machine.axes) {
+        let terms = terms::of_row(self.solve, self.machine.axes).into_iter();
+        for (term, offset) in terms.filter(|(_, offset)| is_level || offset.is_some()) {
             self.machine.give(term)?;
             finest.each(self.machine, Kind::Jumps, |part, task| {
                 let x = part.array(CYCLE[1]);
                 Task {
                     sums: 1,
-                    numbers: [near, least, 0.0],
+                    numbers: [near, least, f64::from(!is_level)],
                     field: self.residual[part.slot],
                     x,
                     other: offset.map_or(Array::default(), |offset| x.moved(offset)),

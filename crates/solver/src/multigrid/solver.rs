@@ -20,6 +20,9 @@ use crate::plan::Plan;
 const PATIENCE: (u32, f64) = (3, 0.7);
 /// A residual so many times the right side is past saving.
 const HOPELESS: f64 = 1e12;
+/// After one round, most second guesses are back once the residual has fallen to this share. A whole
+/// round would run into the floor of f32.
+const LAST_STRETCH: f64 = 3e-2;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Solved {
@@ -95,9 +98,7 @@ fn attempt(
     assembled: Result<(), Fault>,
     iterations: u64,
 ) -> Result<Result<Solved, Failure>> {
-    let nature = hierarchy.nature;
-    let is_on_trial = nature.tries_pairs || nature.is_porous || !solve.operator.is_star;
-    let pace = Pace::new(solve.tolerance, is_on_trial);
+    let pace = Pace::new(solve.tolerance, hierarchy.is_on_trial(solve));
     let mut system = System {
         unknown: machine.field(solve.field)?,
         residual: machine.field(solve.residual)?,
@@ -115,7 +116,8 @@ fn attempt(
         escalation: None,
         round_began: iterations,
         at_most: solve.at_most,
-        longest_round: u64::MAX,
+        overtime: 0,
+        last_target: None,
         strictness: 1.0,
         second_guess: None,
     };
@@ -140,6 +142,11 @@ fn attempt(
 impl System<'_, '_> {
     pub fn is_symmetric(&self) -> bool {
         self.hierarchy.nature.is_symmetric && self.solve.operator.is_star
+    }
+
+    /// It judges the way to the tolerance, however much further the solve aims.
+    pub fn new_pace(&self, is_on_trial: bool) -> Pace {
+        Pace::new(self.solve.tolerance, is_on_trial).short_of(self.strictness)
     }
 
     /// Sets the unknown to 0, outside obstacles.
@@ -170,6 +177,7 @@ impl System<'_, '_> {
         history: &mut Vec<(u64, f64)>,
     ) -> Result<Result<Solved, Fault>> {
         let target = self.target(precision)?;
+        self.last_target = target.unwrap_or_default();
         self.displace()?;
         match target {
             Ok(Some(target)) => self.iterate(&target, precision, history),
@@ -266,7 +274,7 @@ impl System<'_, '_> {
                 self.hierarchy.escalate(self.machine, self.solve, to)?;
                 // Links may be slow too.
                 let has_more = self.hierarchy.nature.suits_aggregates;
-                self.pace = has_more.then(|| Pace::new(self.solve.tolerance, false));
+                self.pace = has_more.then(|| self.new_pace(false));
             } else if has_failed && self.hierarchy.retreat(self.machine, self.solve)? {
                 conjugate = self.is_symmetric().then_some(Conjugate::START);
                 (is_remade, best, strikes) = (true, distance, 0);
@@ -280,6 +288,9 @@ impl System<'_, '_> {
             if self.is_scaled() {
                 // The factors change this norm least, and it is to fall as far.
                 (norm, goal) = (Norm::Scaled, goal / norms.get(norm) * balanced.scaled);
+            }
+            if self.second_guess.is_some() && precision == Precision::F32 && history.len() == 2 {
+                goal = goal.max(LAST_STRETCH * balanced.get(norm));
             }
             let (finest, mut expected) = (&mut self.hierarchy.levels[0], f64::INFINITY);
             self.norm = norm;

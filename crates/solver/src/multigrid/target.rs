@@ -28,6 +28,7 @@ impl Norms {
     }
 }
 
+#[derive(Clone, Copy)]
 pub struct Target {
     pub right: Norms,
     pub tolerance: f64,

@@ -91,8 +91,16 @@ impl<'a, 'c> Reader<'a, 'c> {
         at: &Spot<'a>,
         place: String,
     ) -> Result<Written<'a>> {
-        let others = [("until", &stage.until), ("times", &stage.times)];
-        refuse_keys(at, "solve", others, "`for`, `tolerance` and `at_most`")?;
+        let others = [
+            ("until", stage.until.is_some()),
+            ("times", stage.times.is_some()),
+        ];
+        refuse_keys(
+            at,
+            "solve",
+            &others,
+            "`for`, `tolerance`, `at_most` and `confirm`",
+        )?;
         let Some(unknown) = &stage.unknown else {
             let error = at.key("solve").key_error("a solve needs its unknown");
             return Err(error.help("name the field beside it, as in `for: p`"));
@@ -119,6 +127,7 @@ impl<'a, 'c> Reader<'a, 'c> {
                 entry: self.entry(place, Some(unknown.trim().to_owned())),
                 tolerance,
                 at_most: self.count(&stage.at_most, at.key("at_most"), MOST_ITERATIONS)?,
+                confirms: stage.confirm.unwrap_or(true),
             },
         })
     }
@@ -130,8 +139,12 @@ impl<'a, 'c> Reader<'a, 'c> {
         at: &Spot<'a>,
         place: String,
     ) -> Result<Written<'a>> {
-        let others = [("for", &stage.unknown), ("tolerance", &stage.tolerance)];
-        refuse_keys(at, "repeat", others, "`until` and `at_most`, or `times`")?;
+        let others = [
+            ("for", stage.unknown.is_some()),
+            ("tolerance", stage.tolerance.is_some()),
+            ("confirm", stage.confirm.is_some()),
+        ];
+        refuse_keys(at, "repeat", &others, "`until` and `at_most`, or `times`")?;
         let rounds = match (&stage.until, &stage.times, &stage.at_most) {
             (Some(_), None, most) => self.count(most, at.key("at_most"), MOST_ROUNDS)?,
             (None, Some(_), None) => self.count(&stage.times, at.key("times"), 1)?,
@@ -153,8 +166,8 @@ impl<'a, 'c> Reader<'a, 'c> {
     }
 }
 
-fn refuse_keys(at: &Spot, kind: &str, keys: [(&str, &Option<String>); 2], own: &str) -> Result<()> {
-    match keys.into_iter().find(|(_, value)| value.is_some()) {
+fn refuse_keys(at: &Spot, kind: &str, keys: &[(&str, bool)], own: &str) -> Result<()> {
+    match keys.iter().find(|(_, is_given)| *is_given) {
         Some((key, _)) => Err(at
             .key(key)
             .key_error(format!("a {kind} has no `{key}`"))

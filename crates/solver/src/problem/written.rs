@@ -85,6 +85,7 @@ pub struct Iterated {
     #[serde(rename = "for")]
     pub unknown: Option<String>,
     pub tolerance: Option<String>,
+    pub confirm: Option<bool>,
     pub repeat: Option<Stages>,
     pub until: Option<String>,
     pub times: Option<String>,

@@ -25,6 +25,7 @@ pub struct Limits {
     pub entry: usize,
     pub tolerance: f64,
     pub at_most: u64,
+    pub confirms: bool,
 }
 
 pub struct Equation {
@@ -129,6 +130,7 @@ impl Compiler {
             stage: step.stages.len(),
             tolerance: limits.tolerance,
             at_most: limits.at_most,
+            confirms: limits.confirms,
             operator,
         });
         step.push(&self.graph, &vec![(auxiliary, residual)])

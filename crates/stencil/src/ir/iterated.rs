@@ -20,6 +20,8 @@ pub struct Solve {
     pub stage: usize,
     pub tolerance: f64,
     pub at_most: u64,
+    /// Whether a field that may be wrong in spite of its residual is checked.
+    pub confirms: bool,
     pub operator: Operator,
 }
 

@@ -265,6 +265,7 @@ pub enum Kind {
     /// `out` is `a` or `-a` at random. Counts the nodes at which `x` is not within `b` of 0, and sums `x^2`.
     Noise,
     /// Counts the nodes at which `field` is not within `b` of 0, and `x` not within `a` of any `other`, or of 0.
+    /// With a `c`, those at which `other` is within `a` of 0 instead, and `x` is not.
     Jumps,
     /// `out` is the sum of `x` over the columns of a sparse row. It starts from -0, so that of one is a copy.
     Gather,

@@ -29,11 +29,16 @@ impl Piece<'_> {
 
     #[inline(always)]
     pub fn jumps<T: Real>(self, room: &mut Room) {
-        let (task, [bound, least, _]) = (self.task, self.task.numbers);
+        let (task, [bound, least, by_ties]) = (self.task, self.task.numbers);
         let (weights, x) = (self.read::<T>(task.field), self.read::<f32>(task.x));
         let other = (task.other.address != 0).then(|| self.read::<f32>(task.other));
         for (at, count) in room.terms[0][..self.length].iter_mut().enumerate() {
-            let is_near = (x[at] - other.map_or(0.0, |other| other[at])).abs() <= bound as f32;
+            let other = other.map_or(0.0, |other| other[at]);
+            let is_small = |value: f32| value.abs() <= bound as f32;
+            let is_near = match by_ties != 0.0 {
+                true => is_small(x[at]) || !is_small(other),
+                false => is_small(x[at] - other),
+            };
             let weight: f64 = weights[at].into();
             *count = f64::from(!is_near && weight.abs() > least);
         }

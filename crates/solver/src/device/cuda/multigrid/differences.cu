@@ -22,7 +22,9 @@ DEVICE void jumps(const Task& task, const Strip& strip, Sum* sums) {
         EACH(c) if (strip.holds(c)) {
             const Node node = first.moved(2, c);
             const float other = task.other.address ? cell(task.other, node) : 0;
-            const bool is_near = fabs(cell(task.x, node) - other) <= (float)task.numbers[0];
+            const float x = cell(task.x, node);
+            const auto is_small = [&](float value) { return fabs(value) <= (float)task.numbers[0]; };
+            const bool is_near = task.numbers[2] != 0 ? is_small(x) || !is_small(other) : is_small(x - other);
             counts.v[c] = !is_near && fabs((double)weights.v[c]) > task.numbers[1];
         }
         sums[0].add(strip, [&](int c) { return counts.v[c]; });
