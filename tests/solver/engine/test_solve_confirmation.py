@@ -10,10 +10,11 @@ AT_ONE = {"all": "symmetric", "x": 1}
 
 
 def flat(left, boundary=AT_ONE, k=0, size=(70, 61), **keys):
-    """Its solution is 1 everywhere."""
+    """With no source, its solution is 1 everywhere."""
+    around = "periodic" if boundary == "periodic" else "symmetric"
     return {
         "grid": {"size": size, "spacing": 1},
-        "fields": {"p": {"boundary": boundary}, "k": {"init": k, "boundary": "symmetric"}},
+        "fields": {"p": {"boundary": boundary}, "k": {"init": k, "boundary": around}},
         "update": {"solve": f"{left} = 0", "for": "p", **keys},
         "steps": 1,
         "output": {"formats": ["npy"]},
@@ -42,6 +43,12 @@ LOST = {
     "an inlet": (
         flat("laplace(p) - dxb(p)", {"all": "symmetric", "xmax": 1}),
         "enters through an insulated wall",
+    ),
+    "a flux with no wall": (
+        flat(
+            "laplace(p) - dxb(k * p) - sin(2 * pi * i / nx)", "periodic", "2 + sin(2 * pi * i / nx)"
+        ),
+        "leaves the total of `p` free",
     ),
     "a membrane": (membrane(1e-12), "make them 0"),
     "f32": (spring(2) | {"precision": "f32"}, "precision: f64"),
@@ -96,6 +103,7 @@ SURE = {
     "Poisson": flat("laplace(p)"),
     "jumps": conduction(MEDIA["chequerboard"], [70, 61]),
     "an implicit step in a flow": flat("laplace(p) - dxb(p) - 0.1 * (p - 1)"),
+    "turned off": spring(2, confirm=False),
     "a rough tolerance": spring(2, tolerance=0.1),
 }
 
@@ -126,10 +134,51 @@ def test_any_level_is_right_in_a_pore_that_obstacles_close(cpu, term, precision)
     np.testing.assert_allclose(p[radius > 12], 1, rtol=0, atol=0.01)
 
 
+FLUX = "- dxb(0.01 * k * k[1, 0] * p)"
+
+
+def test_a_flux_leaves_other_shapes_than_a_constant_free_in_a_pore(cpu):
+    problem, radius = closed_pore(FLUX)
+    result = cpu.solve(problem)
+    problem["fields"]["k"]["init"] = 1.0 * (radius > 12)
+    solid = cpu.solve(problem).arrays["p"]
+    assert confirming(result) > 0
+    np.testing.assert_allclose(result.arrays["p"][radius > 12], solid[radius > 12], rtol=1e-5)
+
+
+def test_an_obstacle_does_not_hide_a_region_that_is_not_closed(cpu):
+    problem, _ = closed_pore(f"- 3 * k * k[-1, 0] * dxb(p) {DIAGONAL}")
+    problem["fields"]["p"]["boundary"] = {"all": "symmetric", "xmax": 1}
+    assert "cannot be confirmed" in the_error(cpu.start(problem, status=1))
+
+
+def test_a_field_that_obstacles_alone_drive_is_solved_further_too(cpu):
+    problem = spring(0.6, boundary="symmetric", k="i > 0 and i < nx - 1")
+    problem["fields"]["p"]["init"] = "i == 0 or i == nx - 1"
+    problem["update"]["solve"] = f"k * ({problem['update']['solve'].replace('=', ') =')}"
+    np.testing.assert_allclose(cpu.solve(problem).arrays["p"], 1, rtol=0, atol=3e-3)
+
+
+def test_a_good_guess_leaves_the_second_no_slow_levels(cpu):
+    """From the second step on, the solve itself is done before its pace can be judged."""
+    faces = [f"2 * k * k{step} / (k + k{step})" for step in ([1, 0], [0, 1])]
+    left = "dxb({} * dxf(p)) + dyb({} * dyf(p)) - 6 * k * dxb(p)".format(*faces)
+    grains = "if(sin(0.12 * i) * sin(0.14 * j) > 0.3, 1000, 1)"
+    problem = flat(left, {"xmin": 1, "xmax": 0, "y": 2}, grains, [92, 87])
+    assert confirming(cpu.solve(problem | {"steps": 3})) < 3 * 25
+
+
+def test_polar_coordinates_are_confirmed_in_f32(cpu):
+    """The floor of the residual lies far higher at the second guess."""
+    walls = {"xmin": "symmetric", "xmax": {"value": 0}, "y": "periodic"}
+    problem = flat("dxx(p) + dx(p) / x + dyy(p) / x^2 + 4", walls) | {"precision": "f32"}
+    problem["grid"] = {"size": [64, 64], "spacing": "1 / nx", "origin": "hx / 2"}
+    p, radius = cpu.solve(problem | {"steps": 5}).arrays["p"], (np.arange(64) + 0.5) / 64
+    np.testing.assert_allclose(p[:, 0], 1 - radius**2, rtol=0, atol=1e-3)
+
+
 def singular():
-    problem = flat("laplace(p - k) - 0.3 * dxb(p - k)", "periodic", "sin(2 * pi * i / nx)")
-    problem["fields"]["k"]["boundary"] = "periodic"
-    return problem
+    return flat("laplace(p - k) - 0.3 * dxb(p - k)", "periodic", "sin(2 * pi * i / nx)")
 
 
 def test_a_singular_flow_is_confirmed_with_a_mean_of_0(cpu):
@@ -143,6 +192,7 @@ CONFIRMED = MENDED | {
     "a pore": closed_pore(FLOW)[0],
     "f32": closed_pore(FLOW)[0] | {"precision": "f32"},
     "a diagonal": closed_pore(FLOW + DIAGONAL)[0],
+    "a flux": closed_pore(FLUX)[0],
     "singular": singular(),
     "one axis": flat("laplace(p) - dxb(p)", size=[301]),
     "three axes": spring(0.8, size=[70, 13, 21]),
@@ -162,10 +212,13 @@ def test_a_run_resumes_with_the_same_bytes(cpu, kind):
     assert_same_bytes(cpu.solve(problem | {"steps": 3}, "--resume", ranks=2), expected)
 
 
-@pytest.mark.parametrize("precision", ["f32", "f64"])
-def test_the_kernels_change_no_bit(cpu, gpu, precision):
+@pytest.mark.parametrize(
+    ("precision", "boundary"), [("f32", AT_ONE), ("f64", "symmetric")], ids=str
+)
+def test_the_kernels_change_no_bit(cpu, gpu, precision, boundary):
     left = f"dxb(k * k[1, 0] * dxf(p)) + dyb(k * k[0, 1] * dyf(p)) {FLOW}"
-    problem = flat(left, k="max(abs(i - 9), abs(j - 5)) != 2", size=[19, 11])
+    left = left.replace("(p)", "(p - sin(i / 3) * (i > 0) * (i < 18))")
+    problem = flat(left, boundary, k="max(abs(i - 9), abs(j - 5)) != 2", size=[19, 11])
     problem["precision"] = precision
     expected = cpu.solve(problem)
     assert confirming(expected) > 0

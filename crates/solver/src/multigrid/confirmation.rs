@@ -11,15 +11,18 @@ use gridloom_stencil::ir::Precision;
 
 use super::failure::{Disagreement, Fault};
 use super::krylov::System;
-use super::second_guess::Shift;
+use super::second_guess::{Shift, nearness};
 use super::solver::Solved;
 
 /// Each solve here aims at this share of the tolerance.
 const STRICTER: f64 = 1e-6;
 /// It may take so many iterations, even if the first may not,
 const ITERATIONS: u64 = 200;
-/// and a round so many past the tolerance, or as many as the first took in all.
-const OVERTIME: u64 = 20;
+/// and a round so many without gain, or as many as the first took in all. At a floor, nothing else ends one.
+const PATIENCE: u64 = 20;
+/// The last try may end so many times further off than it should. Roundings near that bound would otherwise
+/// end a run at a step of their choosing.
+const LEEWAY: f64 = 2.0;
 
 /// How far a solve got.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -48,7 +51,7 @@ impl System<'_, '_> {
         }
         self.strictness = STRICTER;
         self.at_most = self.at_most.max(ITERATIONS);
-        self.overtime = first.iterations.max(OVERTIME);
+        self.patience = first.iterations.max(PATIENCE);
         let mut solved = first;
         let Some(mut astray) = self.solve_again(precision, &[Shift::InSteps], &mut solved)? else {
             return Ok(Ok(solved));
@@ -65,6 +68,9 @@ impl System<'_, '_> {
                 None => return Ok(Ok(solved)),
                 // A field that is far from a solution says nothing against one that is so near.
                 Some(own) if (own.reach, reach) == (Reach::Short, Reach::Stricter) => {
+                    return Ok(Ok(solved));
+                }
+                Some(own) if own.share <= LEEWAY * nearness(self.solve.tolerance) => {
                     return Ok(Ok(solved));
                 }
                 Some(own) => astray = own,

@@ -64,8 +64,8 @@ pub struct System<'a, 'm> {
     /// The iterations before the last round of BiCGSTAB.
     pub round_began: u64,
     pub at_most: u64,
-    /// The iterations that a round may take past the tolerance. At the floor, nothing else may end it.
-    pub overtime: u64,
+    /// A round ends once so many iterations have not halved its least residual.
+    pub patience: u64,
     pub last_target: Option<Target>,
     /// The share of the tolerance that it aims at.
     pub strictness: f64,
@@ -106,22 +106,30 @@ struct Round {
     first: f64,
     largest: f64,
     goal: f64,
+    /// The last norm that was half of the one before it here, and the iterations since.
+    mark: (f64, u64),
+    patience: u64,
 }
 
 impl Round {
-    fn new(first: f64, goal: f64, is_short: bool) -> Self {
-        let largest = first;
-        let goal = goal.max(if is_short { LINKED_DROP * first } else { 0.0 });
+    fn new(first: f64, goal: f64, is_short: bool, patience: u64) -> Self {
         Self {
             first,
-            largest,
-            goal,
+            largest: first,
+            goal: goal.max(if is_short { LINKED_DROP * first } else { 0.0 }),
+            mark: (first, 0),
+            patience,
         }
     }
 
     fn goes_on(&mut self, norm: f64) -> bool {
         self.largest = self.largest.max(norm);
-        norm > self.goal && !self.has_drifted(norm) && norm < GROWTH * self.first
+        self.mark = match self.mark {
+            (mark, _) if norm < 0.5 * mark => (norm, 0),
+            (mark, since) => (mark, since + 1),
+        };
+        let is_stuck = self.mark.1 >= self.patience;
+        norm > self.goal && !self.has_drifted(norm) && norm < GROWTH * self.first && !is_stuck
     }
 
     fn has_drifted(&self, norm: f64) -> bool {
@@ -197,13 +205,6 @@ impl System<'_, '_> {
         self.iterations < self.at_most
     }
 
-    fn end_of_overtime(&self, norm: f64, goal: f64) -> u64 {
-        match norm * self.strictness <= goal {
-            true => self.iterations + self.overtime,
-            false => u64::MAX,
-        }
-    }
-
     pub fn is_overdue(&self) -> bool {
         self.hierarchy.is_risky() && self.iterations >= self.round_began + LONGEST_ROUND
     }
@@ -236,11 +237,10 @@ impl System<'_, '_> {
         may_restart: bool,
     ) -> Result<Option<f64>> {
         let has_links = self.hierarchy.has_links();
-        let (mut round, mut is_definite) = (Round::new(norm, goal, has_links), true);
+        let (mut round, mut is_definite) = (Round::new(norm, goal, has_links, self.patience), true);
         // The unknown takes two directions at a time, and this much of the last is still due.
         let mut due = None;
-        let mut end = u64::MAX;
-        while self.has_time() && self.iterations < end {
+        while self.has_time() {
             let [last, next] = state.vectors;
             self.hierarchy
                 .cycle(self.machine, [RESIDUAL, RESULT, next], true)?;
@@ -284,7 +284,6 @@ impl System<'_, '_> {
             if self.norm == Norm::Scaled {
                 norm = self.add(RESIDUAL, RESIDUAL, 0.0, RESIDUAL, RESIDUAL)?[0].sqrt();
             }
-            end = end.min(self.end_of_overtime(norm, goal));
             if self.is_outpaced(norm, goal)?
                 || (state.fall.has_relapsed(state.plain) && may_restart)
             {
@@ -341,7 +340,7 @@ impl System<'_, '_> {
         self.round_began = self.iterations;
         // Risky links leave a few slow errors, which each round would have to find again.
         let is_short = self.hierarchy.has_links() && !self.hierarchy.is_risky();
-        let mut round = Round::new(norm, goal, is_short);
+        let mut round = Round::new(norm, goal, is_short, self.patience);
         let [v, t] = PRODUCTS;
         self.add(SHADOW, RESIDUAL, 0.0, RESIDUAL, RESIDUAL)?;
         let [mut rho, _] = self.add(DIRECTION, RESIDUAL, 0.0, RESIDUAL, RESIDUAL)?;
@@ -353,7 +352,7 @@ impl System<'_, '_> {
                 0.0
             }
         };
-        let mut end = match self.hierarchy.nature.has_pockets {
+        let end = match self.hierarchy.nature.has_pockets {
             true => self.iterations + ROUND_WITH_POCKETS,
             false => u64::MAX,
         };
@@ -376,7 +375,6 @@ impl System<'_, '_> {
             let [square, next] = self.add(RESIDUAL, RESIDUAL, -omega, t, SHADOW)?;
             let beta = next / std::mem::replace(&mut rho, next) * alpha / omega;
             let norm = square.sqrt();
-            end = end.min(self.end_of_overtime(norm, goal));
             if self.is_outpaced(norm, goal)? || !round.goes_on(norm) || or_none(beta) == 0.0 {
                 break;
             }

@@ -116,7 +116,7 @@ fn attempt(
         escalation: None,
         round_began: iterations,
         at_most: solve.at_most,
-        overtime: 0,
+        patience: u64::MAX,
         last_target: None,
         strictness: 1.0,
         second_guess: None,
