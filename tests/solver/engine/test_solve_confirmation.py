@@ -152,8 +152,15 @@ def test_an_obstacle_does_not_hide_a_region_that_is_not_closed(cpu):
     assert "cannot be confirmed" in the_error(cpu.start(problem, status=1))
 
 
+def test_a_channel_that_comes_back_does_not_hide_one_that_does_not(cpu):
+    left = "dxb(k * k[1, 0] * dxf(p)) + dyb(k * k[0, 1] * dyf(p))"
+    left += " - 3 * (j > 30) * k[-1, 0] * dxb(p) - k * (i == nx - 1) * (p - 1)"
+    problem = flat(left, "symmetric", "j != 30")
+    assert "cannot be confirmed" in the_error(cpu.start(problem, status=1))
+
+
 def test_a_field_that_obstacles_alone_drive_is_solved_further_too(cpu):
-    problem = spring(0.6, boundary="symmetric", k="i > 0 and i < nx - 1")
+    problem = spring(0.8, boundary="symmetric", k="i > 0 and i < nx - 1")
     problem["fields"]["p"]["init"] = "i == 0 or i == nx - 1"
     problem["update"]["solve"] = f"k * ({problem['update']['solve'].replace('=', ') =')}"
     np.testing.assert_allclose(cpu.solve(problem).arrays["p"], 1, rtol=0, atol=3e-3)

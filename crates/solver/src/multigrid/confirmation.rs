@@ -20,7 +20,7 @@ const STRICTER: f64 = 1e-6;
 const ITERATIONS: u64 = 200;
 /// and a round so many without gain, or as many as the first took in all. At a floor, nothing else ends one.
 const PATIENCE: u64 = 20;
-/// The last try may end so many times further off than it should. Roundings near that bound would otherwise
+/// The last try's [`Astray::share`] may be so many times the nearness. Roundings near that would otherwise
 /// end a run at a step of their choosing.
 const LEEWAY: f64 = 2.0;
 
@@ -34,7 +34,7 @@ enum Reach {
 
 /// A second guess that has not come back.
 struct Astray {
-    /// Of the largest value.
+    /// Of the largest value. It is at least half of the largest difference, in closed regions too.
     share: f64,
     reach: Reach,
 }
@@ -53,31 +53,28 @@ impl System<'_, '_> {
         self.at_most = self.at_most.max(ITERATIONS);
         self.patience = first.iterations.max(PATIENCE);
         let mut solved = first;
-        let Some(mut astray) = self.solve_again(precision, &[Shift::InSteps], &mut solved)? else {
+        if self
+            .solve_again(precision, &[Shift::InSteps], &mut solved)?
+            .is_none()
+        {
+            return Ok(Ok(solved));
+        }
+        let reach = self.solve_further(precision, &mut solved)?;
+        // A pocket magnifies the roundings of a step that runs through it, and a solve may not recover.
+        let shifts: &[Shift] = match self.hierarchy.nature.is_singular {
+            true => &[Shift::InSteps],
+            false => &[Shift::InSteps, Shift::Even],
+        };
+        let Some(astray) = self.solve_again(precision, shifts, &mut solved)? else {
             return Ok(Ok(solved));
         };
-        let reach = self.solve_strictly(precision, &mut solved)?;
-        if let Some(residual) = self.residual_if_within(precision)? {
-            solved.residual = residual;
-            // A pocket magnifies the roundings of a step that runs through it, and a solve may not recover.
-            let shifts: &[Shift] = match self.hierarchy.nature.is_singular {
-                true => &[Shift::InSteps],
-                false => &[Shift::InSteps, Shift::Even],
-            };
-            match self.solve_again(precision, shifts, &mut solved)? {
-                None => return Ok(Ok(solved)),
-                // A field that is far from a solution says nothing against one that is so near.
-                Some(own) if (own.reach, reach) == (Reach::Short, Reach::Stricter) => {
-                    return Ok(Ok(solved));
-                }
-                Some(own) if own.share <= LEEWAY * nearness(self.solve.tolerance) => {
-                    return Ok(Ok(solved));
-                }
-                Some(own) => astray = own,
-            }
+        // A field that is far from a solution says nothing against one that is so near.
+        let is_void = (astray.reach, reach) == (Reach::Short, Reach::Stricter);
+        if is_void || astray.share <= LEEWAY * nearness(self.solve.tolerance) {
+            return Ok(Ok(solved));
         }
         Ok(Err(Fault::Unconfirmed(Disagreement {
-            residual: first.residual,
+            residual: solved.residual,
             share: (astray.reach > Reach::Short).then_some(astray.share),
         })))
     }
@@ -130,7 +127,20 @@ impl System<'_, '_> {
         })
     }
 
-    /// A solve that stalls may have left the field worse than it was.
+    /// A solve that stalls may leave the field worse than it was, and is then taken back.
+    fn solve_further(&mut self, precision: Precision, solved: &mut Solved) -> Result<Reach> {
+        let Some(original) = self.keep_original(precision)? else {
+            return Ok(Reach::Tolerance);
+        };
+        let reach = self.solve_strictly(precision, solved)?;
+        let Some(residual) = self.residual_if_within(precision)? else {
+            self.restore(&original)?;
+            return Ok(Reach::Tolerance);
+        };
+        solved.residual = residual;
+        Ok(reach)
+    }
+
     fn residual_if_within(&mut self, precision: Precision) -> Result<Option<f64>> {
         if self.hierarchy.nature.is_singular {
             self.centre()?;

@@ -135,7 +135,7 @@ impl Failure {
             ),
             None => format!(
                 "does not meet it, and ends at other values\n\
-                 Either that guess is too hard for the solver, or some level of `{unknown}` hardly shows in the residual."
+                 That guess may only be too hard for the solver. Or else some level of `{unknown}` hardly shows in the residual."
             ),
         };
         let mut lines = vec![format!(
@@ -146,13 +146,13 @@ impl Failure {
         let doubt = self.doubt;
         if doubt.has_tiny_weights {
             lines.push(
-                "Tiny coefficients can do that. If they stand for an obstacle, make them 0."
+                "Tiny coefficients can hide a level. If they stand for an obstacle, make them 0."
                     .to_owned(),
             );
         }
         if doubt.has_flow {
             lines.push(format!(
-                "A flow can do that if it leaves a region on all sides, or enters through an insulated wall. See that `{unknown}` has a value where the flow begins."
+                "A flow can hide a level if it leaves a region on all sides, or enters through an insulated wall. See that `{unknown}` has a value where the flow begins."
             ));
         }
         if doubt.has_negative_mass {

@@ -66,6 +66,8 @@ pub struct System<'a, 'm> {
     pub at_most: u64,
     /// A round ends once so many iterations have not halved its least residual.
     pub patience: u64,
+    /// It also ends at this share of its first residual.
+    pub early_end: f64,
     pub last_target: Option<Target>,
     /// The share of the tolerance that it aims at.
     pub strictness: f64,
@@ -112,13 +114,16 @@ struct Round {
 }
 
 impl Round {
-    fn new(first: f64, goal: f64, is_short: bool, patience: u64) -> Self {
+    fn new(system: &System, first: f64, goal: f64, is_short: bool) -> Self {
+        let share = system
+            .early_end
+            .max(if is_short { LINKED_DROP } else { 0.0 });
         Self {
             first,
             largest: first,
-            goal: goal.max(if is_short { LINKED_DROP * first } else { 0.0 }),
+            goal: goal.max(share * first),
             mark: (first, 0),
-            patience,
+            patience: system.patience,
         }
     }
 
@@ -237,7 +242,7 @@ impl System<'_, '_> {
         may_restart: bool,
     ) -> Result<Option<f64>> {
         let has_links = self.hierarchy.has_links();
-        let (mut round, mut is_definite) = (Round::new(norm, goal, has_links, self.patience), true);
+        let (mut round, mut is_definite) = (Round::new(self, norm, goal, has_links), true);
         // The unknown takes two directions at a time, and this much of the last is still due.
         let mut due = None;
         while self.has_time() {
@@ -340,7 +345,7 @@ impl System<'_, '_> {
         self.round_began = self.iterations;
         // Risky links leave a few slow errors, which each round would have to find again.
         let is_short = self.hierarchy.has_links() && !self.hierarchy.is_risky();
-        let mut round = Round::new(norm, goal, is_short, self.patience);
+        let mut round = Round::new(self, norm, goal, is_short);
         let [v, t] = PRODUCTS;
         self.add(SHADOW, RESIDUAL, 0.0, RESIDUAL, RESIDUAL)?;
         let [mut rho, _] = self.add(DIRECTION, RESIDUAL, 0.0, RESIDUAL, RESIDUAL)?;

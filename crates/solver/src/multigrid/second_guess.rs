@@ -130,8 +130,7 @@ impl System<'_, '_> {
         let nature = self.hierarchy.nature;
         // Then what is free in a closed region is a constant, and any jump counts. A flux such as dxb(u * p)
         // leaves other shapes free, and masses that cancel. So only a tie to what has come back counts.
-        let is_level = !nature.scales_columns
-            && (nature.is_singular || !(nature.is_skewed || nature.has_negative_mass));
+        let is_level = !nature.scales_columns && (nature.is_singular || !nature.has_negative_mass);
         if !nature.is_singular && apart >= nature.live {
             return Ok(true);
         }

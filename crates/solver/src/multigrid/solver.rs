@@ -117,6 +117,7 @@ fn attempt(
         round_began: iterations,
         at_most: solve.at_most,
         patience: u64::MAX,
+        early_end: 0.0,
         last_target: None,
         strictness: 1.0,
         second_guess: None,
@@ -178,7 +179,11 @@ impl System<'_, '_> {
     ) -> Result<Result<Solved, Fault>> {
         let target = self.target(precision)?;
         self.last_target = target.unwrap_or_default();
-        self.displace()?;
+        // Levels that are made anew start it anew, since the unknown may have been cleared.
+        if self.second_guess.is_some() {
+            history.clear();
+            self.displace()?;
+        }
         match target {
             Ok(Some(target)) => self.iterate(&target, precision, history),
             Ok(None) => Ok(Ok(Solved {
@@ -289,9 +294,9 @@ impl System<'_, '_> {
                 // The factors change this norm least, and it is to fall as far.
                 (norm, goal) = (Norm::Scaled, goal / norms.get(norm) * balanced.scaled);
             }
-            if self.second_guess.is_some() && precision == Precision::F32 && history.len() == 2 {
-                goal = goal.max(LAST_STRETCH * balanced.get(norm));
-            }
+            let is_last_stretch =
+                self.second_guess.is_some() && precision == Precision::F32 && history.len() == 2;
+            self.early_end = if is_last_stretch { LAST_STRETCH } else { 0.0 };
             let (finest, mut expected) = (&mut self.hierarchy.levels[0], f64::INFINITY);
             self.norm = norm;
             if let Some(state) = &mut conjugate {

@@ -21,8 +21,8 @@ DEVICE void jumps(const Task& task, const Strip& strip, Sum* sums) {
         Four<double> counts{};
         EACH(c) if (strip.holds(c)) {
             const Node node = first.moved(2, c);
-            const float other = task.other.address ? cell(task.other, node) : 0;
-            const float x = cell(task.x, node);
+            const float other = task.other.address ? task.other.cells()[task.other.plain(node)] : 0;
+            const float x = task.x.cells()[task.x.plain(node)];
             const auto is_small = [&](float value) { return fabs(value) <= (float)task.numbers[0]; };
             const bool is_near = task.numbers[2] != 0 ? is_small(x) || !is_small(other) : is_small(x - other);
             counts.v[c] = !is_near && fabs((double)weights.v[c]) > task.numbers[1];

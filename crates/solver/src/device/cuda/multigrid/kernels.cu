@@ -24,6 +24,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) Coarsen(ARGUMENTS) { BY_NO
 extern "C" __global__ void __launch_bounds__(THREADS) Strengths(ARGUMENTS) { BY_STRIPS(strengths, 4); }
 extern "C" __global__ void __launch_bounds__(THREADS) Survey(ARGUMENTS) { BY_STRIPS(survey, 4); }
 extern "C" __global__ void __launch_bounds__(THREADS) Looseness(ARGUMENTS) { BY_STRIPS(looseness, 3); }
+extern "C" __global__ void __launch_bounds__(THREADS) Compare(ARGUMENTS) { BY_STRIPS(compare, 2); }
+extern "C" __global__ void __launch_bounds__(THREADS) Jumps(ARGUMENTS) { BY_STRIPS(jumps, 1); }
 
 extern "C" __global__ void __launch_bounds__(LIST_THREADS) list(const word* tasks, long long count) {
     in_turn(tasks, count, [](const Task& task, Share share) {

@@ -15,8 +15,6 @@ extern "C" __global__ void __launch_bounds__(THREADS) Diagonal(ARGUMENTS) { BY_N
 extern "C" __global__ void __launch_bounds__(THREADS) Ground(ARGUMENTS) { BY_NODES(ground); }
 extern "C" __global__ void __launch_bounds__(THREADS) Prune(ARGUMENTS) { BY_NODES(prune); }
 extern "C" __global__ void __launch_bounds__(THREADS) Noise(ARGUMENTS) { BY_STRIPS(noise, 2); }
-extern "C" __global__ void __launch_bounds__(THREADS) Compare(ARGUMENTS) { BY_STRIPS(compare, 2); }
-extern "C" __global__ void __launch_bounds__(THREADS) Jumps(ARGUMENTS) { BY_STRIPS(jumps, 1); }
 
 extern "C" __global__ void __launch_bounds__(LIST_THREADS) list(const word* tasks, long long count) {
     in_turn(tasks, count, [](const Task& task, Share share) {

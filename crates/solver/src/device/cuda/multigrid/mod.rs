@@ -106,10 +106,7 @@ fn is_by_nodes(kind: Kind) -> bool {
             kind,
             Kind::Copy | Kind::Wrap | Kind::Isolate | Kind::Coarsen
         ),
-        Set::Linked => !matches!(
-            kind,
-            Kind::BondLooseness | Kind::Noise | Kind::Compare | Kind::Jumps
-        ),
+        Set::Linked => !matches!(kind, Kind::BondLooseness | Kind::Noise),
         Set::Sparse => true,
     }
 }

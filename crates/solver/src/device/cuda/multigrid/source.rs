@@ -35,7 +35,7 @@ impl Set {
             Self::Plain => &[
                 Copy, Wrap, Start, Smooth, Prolong, Restrict, Direct, Advance, Residual, Combine,
                 Correct, Shift, Total, Term, Mirror, Invert, Isolate, Coarsen, Strengths, Survey,
-                Looseness,
+                Looseness, Compare, Jumps,
             ],
             Self::Linked => &[
                 Relax,
@@ -53,8 +53,6 @@ impl Set {
                 Ground,
                 Prune,
                 Noise,
-                Compare,
-                Jumps,
             ],
             Self::Sparse => &[Gather, Scatter, SparseDefect, Sweep],
         }
@@ -87,12 +85,11 @@ pub fn source(program: &Program, set: Set) -> Option<String> {
         include_str!("assembly.cu"),
         include_str!("launch.cu"),
         match set {
-            Set::Plain => include_str!("kernels.cu"),
+            Set::Plain => concat!(include_str!("differences.cu"), include_str!("kernels.cu")),
             Set::Linked => concat!(
                 include_str!("links.cu"),
                 include_str!("interpolation.cu"),
                 include_str!("skew.cu"),
-                include_str!("differences.cu"),
                 include_str!("linked_kernels.cu"),
             ),
             Set::Sparse => include_str!("sparse.cu"),
