@@ -65,7 +65,7 @@ def medium(kind: str, size: list[int], random: np.random.Generator) -> tuple[Val
     return np.asarray(depth, float), np.asarray(radius < inner, float)
 
 
-def random_case(seed: int) -> Case:
+def random_case(seed: int, confirm: bool = True) -> Case:
     random = np.random.default_rng(seed)
     choices = (STENCILS, MEDIA, PRECISIONS)
     stencil, kind, precision = (str(random.choice(list(of))) for of in choices)
@@ -117,6 +117,7 @@ def random_case(seed: int) -> Case:
             "solve": f"{left.replace('@', 'p')} = {left.replace('@', 'e')}",
             "for": "p",
             "tolerance": PRECISIONS[precision][1],
+            "confirm": confirm,
         },
         "steps": 1,
         "output": {"formats": ["npy"]},
@@ -148,10 +149,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("gridloom", nargs="?", default="gridloom")
     parser.add_argument("--cases", type=int, default=8000)
+    parser.add_argument("--unconfirmed", action="store_true", help="solve with `confirm: false`")
     arguments = parser.parse_args()
     counts: dict[str, collections.Counter[str]] = {own: collections.Counter() for own in PRECISIONS}
     for seed in range(arguments.cases):
-        case = random_case(seed)
+        case = random_case(seed, not arguments.unconfirmed)
         off = error(arguments.gridloom, case)
         verdict = "fail" if np.isnan(off) else "wrong" if off > WRONG else "right"
         counts[case.precision][verdict] += 1
