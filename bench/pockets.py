@@ -20,7 +20,12 @@ Values = NDArray[np.float64]
 
 # A field is wrong if some node is off by this share of the largest value.
 WRONG = 0.01
-PRECISIONS = {"f64": ("f64", 1e-8), "f64 to 1e-5": ("f64", 1e-5), "f32": ("f32", 1e-4)}
+# Each with the solve's own keys.
+PRECISIONS: dict[str, tuple[str, dict[str, float]]] = {
+    "f64": ("f64", {}),
+    "f64 to 1e-5": ("f64", {"tolerance": 1e-5}),
+    "f32": ("f32", {}),
+}
 MEDIA = ["shell", "thin shell", "smooth shell", "sheets", "conductor", "grains", "posts", "uniform"]
 # Each is added to conduction. `@` stands for the unknown, and `least` for the smallest `k` nearby.
 STENCILS = {
@@ -116,8 +121,8 @@ def random_case(seed: int, confirm: bool = True) -> Case:
         "update": {
             "solve": f"{left.replace('@', 'p')} = {left.replace('@', 'e')}",
             "for": "p",
-            "tolerance": PRECISIONS[precision][1],
             "confirm": confirm,
+            **PRECISIONS[precision][1],
         },
         "steps": 1,
         "output": {"formats": ["npy"]},

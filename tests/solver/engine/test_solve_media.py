@@ -438,3 +438,13 @@ def test_a_gpu_changes_no_bit_in_grains_a_penalty_and_a_repeat(cpu, gpu, size):
     expected = cpu.solve(problem)
     assert expected.record["solves"][1]["iterations"] > 1
     assert_same_solve(gpu.solve(problem), expected)
+
+
+@pytest.mark.parametrize("stretch", [2, 3, 4])
+def test_the_pressure_of_a_stretched_channel_takes_twelve(cpu, stretch):
+    """Some pairs are loose, and are tried all the same."""
+    problem = conduction("0", [64, 96, 48])
+    problem["define"] = f"width(e) = 1 / cosh({stretch} * (2 * e / ny - 1))^2"
+    left = "width(j) * (dxx(p) + dzz(p)) + 9 * dyb(dyf(p) / width(j + 0.5))"
+    problem["update"]["solve"] = f"{left} = width(j) * random(1)"
+    assert cpu.solve(problem).record["solves"][0]["iterations"] <= 12

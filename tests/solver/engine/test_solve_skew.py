@@ -88,8 +88,10 @@ def test_layers_along_a_short_fast_flow_take_twenty(cpu):
     ids=["no steps are stable", "links do not converge"],
 )
 def test_central_differences_of_a_fast_flow_go_back_to_pairs(cpu, share, size, term, expected):
+    """Only a stencil with no diagonals has its finest level made upwind."""
     problem = with_term(conduction(f"random(2) < {share}", size, "arithmetic"), term)
-    assert iterations(cpu.solve(problem)) in expected
+    assert iterations(cpu.solve(problem)) <= 20
+    assert iterations(cpu.solve(with_term(problem, "+ 0.1 * dx(dy(p))"))) in expected
 
 
 def round_a_torus(metal, nodes):

@@ -16,6 +16,7 @@ CAVITY = np.genfromtxt(
         (1e3, [64, 64], 0.01),
         (1e4, [64, 64], 0.01),
         (1e4, [46, 58], 0.02),
+        pytest.param(1e6, [128, 128], 0.02, marks=pytest.mark.slow),
     ],
     ids=str,
 )
@@ -50,6 +51,14 @@ def test_the_taylor_green_vortex_loses_energy_as_the_spectral_run_does(solve):
 def test_the_poisson_problems_meet_their_equations(solve, name, sets, most):
     run = solve(name, **sets).run
     assert run["scalars"]["residual"] <= 1e-8 and run["solves"][0]["iterations"] <= most
+
+
+@pytest.mark.parametrize(
+    ("name", "sets"), [("poisson2d", {}), ("poisson3d", {"params__contrast": 1000})]
+)
+def test_the_poisson_problems_run_in_f32(solve, name, sets):
+    expected, found = (solve(name, precision=own, **sets).p for own in ("f64", "f32"))
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-4 * expected.max())
 
 
 @pytest.mark.parametrize("precision", ["f32", "f64"])

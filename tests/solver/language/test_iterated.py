@@ -92,7 +92,7 @@ WALLED = "dxb((i != 9 and i != 10) * dxf(p)) + dyb((i != 10) * dyf(p))"
         ),
         (
             "grid: {size: [256, 256], spacing: 1 / nx}\nsteps: 1\nfields: {p: {}}\nprecision: f32\n"
-            "update: {solve: laplace(p) + p = 1, for: p}",
+            "update: {solve: laplace(p) + p = 1, for: p, tolerance: 1e-4}",
             ["roundings of f32", "not be definite"],
         ),
         (
@@ -114,17 +114,57 @@ WALLED = "dxb((i != 9 and i != 10) * dxf(p)) + dyb((i != 10) * dyf(p))"
         (solving("laplace(p) - 1e60 * (i == 3) * (p - 5) = 1"), ["1e32 times", "smaller penalty"]),
         (solving("laplace(p) = dxb((i < nx - 1) * (1 + x)) + 1e-6", INSULATED), ["singular"]),
         (
+            solving("laplace(p) = x^2 - mean(x^2)", "p: {boundary: reflect}"),
+            ["weighted mean", "counts half for each `reflect` wall"],
+        ),
+        (
+            solving("if(i == 9, p, 1e12 * laplace(p)) = (i == 9) * (1 + y)"),
+            ["roundings of f64", "Give all rows one scale"],
+        ),
+        (
             f"{PLANE}fields: {{p: {{}}}}\n"
             "update: {repeat: p' = p + 1, until: mean(p) < 0, at_most: 7}",
             ["the repeat (update[0])", "after 7 rounds", "tests is 7"],
         ),
     ],
-    ids=range(18),
+    ids=range(20),
 )
 def test_a_run_that_finds_no_solution_fails_and_says_why(refusal, tmp_path, text, words):
     said = refusal(text, "run", status=1)
     assert "at step 0 of p" in said and all(word in said for word in words), said
     assert not list(tmp_path.glob("out/**/p.npy"))
+
+
+def test_more_iterations_are_not_advised_for_a_solve_that_hardly_gains(refusal):
+    text = solving("laplace(p) + 0.055 * p = exp(-((i - 38)^2 + (j - 51)^2) / 33)")
+    text = text.replace("[24, 19]", "[128, 128]")
+    said = refusal(text, "run", status=1)
+    assert "not be definite" in said and "at_most" not in said
+
+
+def projection(stages):
+    """Its divergence is 1e-12 of the terms in it, as in a flow that has settled."""
+    return (
+        "grid: {size: [24, 19], spacing: 0.3}\nsteps: 1\nboundary: periodic\n"
+        "fields: {p: {}, b: {}, c: {}, u: {}, v: {}, s: {init: random(1)}}\n"
+        f"update: [u' = dyb(s) + 1e-12 * s, v' = -dxb(s), {stages}, {{solve: laplace(p) = b, for: p}}]"
+    )
+
+
+@pytest.mark.parametrize("stages", ["b' = dxb(u) + dyb(v)", "c' = dxb(u) + dyb(v), b' = c / 0.01"])
+def test_the_roundings_of_a_divergence_show_through_a_field_that_holds_it(
+    gridloom, tmp_path, stages
+):
+    (tmp_path / "p.yaml").write_text(projection(stages))
+    run = json.loads(gridloom("run", "p.yaml", "--devices", "cpu", "--json").stdout)
+    assert run["solves"][0]["iterations"] > 0 and run["solves"][0]["residual"] <= 1e-8
+
+
+@pytest.mark.parametrize(
+    "stages", ["b' = dxb(u) + dyb(v) + 1e-9", "b' = 1e-9 + dxb(u) + dyb(v), u' = 1e9 * s"]
+)
+def test_a_field_that_holds_a_divergence_hides_no_true_mean(refusal, stages):
+    assert "the mean of its right side is not 0" in refusal(projection(stages), "run", status=1)
 
 
 def test_all_ranks_fail_with_one_message(gridloom, tmp_path):

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use gridloom_formats::picture::number;
-use gridloom_stencil::ir::{Globals, Scaling, Solve, Term};
+use gridloom_stencil::ir::{Globals, Precision, Scaling, Solve, Term};
 use gridloom_stencil::region::Region;
 use nvtx::LocalRange;
 
@@ -181,9 +181,12 @@ impl Engine {
         }
         let reached =
             residual.map(|value| format!(": the value that it tests is {}", number(value, 3)));
-        let advice = match is_lost {
-            true => "The stages may be unstable.",
-            false => "Raise `at_most` if it is still converging, or ask for less.",
+        let advice = match setup.plan.program.precision {
+            _ if is_lost => "The stages may be unstable.",
+            Precision::F32 => {
+                "Raise `at_most` if it is still converging, or ask for less. Values in f32 have only 7 digits."
+            }
+            Precision::F64 => "Raise `at_most` if it is still converging, or ask for less.",
         };
         let why = format!(
             "has not met its `until` after {rounds} rounds{}\n{advice}",

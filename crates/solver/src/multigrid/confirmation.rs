@@ -7,12 +7,11 @@
 use std::rc::Rc;
 
 use anyhow::Result;
-use gridloom_stencil::ir::Precision;
 
 use super::failure::{Disagreement, Fault};
-use super::krylov::System;
 use super::second_guess::{Shift, nearness};
 use super::solver::Solved;
+use super::system::{Demands, System};
 
 /// Each solve here aims at this share of the tolerance.
 const STRICTER: f64 = 1e-6;
@@ -41,31 +40,27 @@ struct Astray {
 
 impl System<'_, '_> {
     /// Leaves the field as it is if it passes at once. Otherwise it is solved further, and has one more try.
-    pub fn confirm(
-        &mut self,
-        first: Solved,
-        precision: Precision,
-    ) -> Result<Result<Solved, Fault>> {
+    pub fn confirm(&mut self, first: Solved) -> Result<Result<Solved, Fault>> {
         if first.residual == 0.0 || !self.hierarchy.doubt.is_any() {
             return Ok(Ok(first));
         }
-        self.strictness = STRICTER;
-        self.at_most = self.at_most.max(ITERATIONS);
-        self.patience = first.iterations.max(PATIENCE);
+        self.demands = Demands {
+            strictness: STRICTER,
+            at_most: self.demands.at_most.max(ITERATIONS),
+            patience: first.iterations.max(PATIENCE),
+            finishes: false,
+        };
         let mut solved = first;
-        if self
-            .solve_again(precision, &[Shift::InSteps], &mut solved)?
-            .is_none()
-        {
+        if self.solve_again(&[Shift::InSteps], &mut solved)?.is_none() {
             return Ok(Ok(solved));
         }
-        let reach = self.solve_further(precision, &mut solved)?;
+        let reach = self.solve_further(&mut solved)?;
         // A pocket magnifies the roundings of a step that runs through it, and a solve may not recover.
         let shifts: &[Shift] = match self.hierarchy.nature.is_singular {
             true => &[Shift::InSteps],
             false => &[Shift::InSteps, Shift::Even],
         };
-        let Some(astray) = self.solve_again(precision, shifts, &mut solved)? else {
+        let Some(astray) = self.solve_again(shifts, &mut solved)? else {
             return Ok(Ok(solved));
         };
         // A field that is far from a solution says nothing against one that is so near.
@@ -81,19 +76,14 @@ impl System<'_, '_> {
 
     /// From each of those second guesses, until one meets the tolerance. None if it comes back. Either
     /// way the field ends as it began.
-    fn solve_again(
-        &mut self,
-        precision: Precision,
-        shifts: &[Shift],
-        solved: &mut Solved,
-    ) -> Result<Option<Astray>> {
-        let Some(original) = self.keep_original(precision)? else {
+    fn solve_again(&mut self, shifts: &[Shift], solved: &mut Solved) -> Result<Option<Astray>> {
+        let Some(original) = self.keep_original()? else {
             return Ok(None);
         };
         let (original, mut astray) = (Rc::new(original), None);
         for &shift in shifts {
             self.second_guess = Some((original.clone(), shift));
-            let reach = self.solve_strictly(precision, solved)?;
+            let reach = self.solve_strictly(solved)?;
             if self.is_back()? {
                 astray = None;
                 break;
@@ -111,13 +101,13 @@ impl System<'_, '_> {
 
     /// As far as it can towards the stricter goal. That may lie below the floor of the residual, so to miss
     /// it is no fault.
-    fn solve_strictly(&mut self, precision: Precision, solved: &mut Solved) -> Result<Reach> {
+    fn solve_strictly(&mut self, solved: &mut Solved) -> Result<Reach> {
         (self.iterations, self.mean, self.offset) = (0, 0.0, 0.0);
         // A good guess may have met the tolerance on levels that are too slow for any other.
         let is_unjudged = self.pace.is_some() || self.escalation.take().is_some();
         self.pace = is_unjudged.then(|| self.new_pace(self.hierarchy.is_on_trial(self.solve)));
         let mut history = vec![];
-        let outcome = self.start_over(precision, &mut history)?;
+        let outcome = self.start_over(&mut history)?;
         solved.confirming += self.iterations;
         let was_met = history.iter().any(|&(_, own)| own <= self.solve.tolerance);
         Ok(match outcome {
@@ -128,12 +118,12 @@ impl System<'_, '_> {
     }
 
     /// A solve that stalls may leave the field worse than it was, and is then taken back.
-    fn solve_further(&mut self, precision: Precision, solved: &mut Solved) -> Result<Reach> {
-        let Some(original) = self.keep_original(precision)? else {
+    fn solve_further(&mut self, solved: &mut Solved) -> Result<Reach> {
+        let Some(original) = self.keep_original()? else {
             return Ok(Reach::Tolerance);
         };
-        let reach = self.solve_strictly(precision, solved)?;
-        let Some(residual) = self.residual_if_within(precision)? else {
+        let reach = self.solve_strictly(solved)?;
+        let Some(residual) = self.residual_if_within()? else {
             self.restore(&original)?;
             return Ok(Reach::Tolerance);
         };
@@ -141,7 +131,7 @@ impl System<'_, '_> {
         Ok(reach)
     }
 
-    fn residual_if_within(&mut self, precision: Precision) -> Result<Option<f64>> {
+    fn residual_if_within(&mut self) -> Result<Option<f64>> {
         if self.hierarchy.nature.is_singular {
             self.centre()?;
         }
@@ -150,9 +140,7 @@ impl System<'_, '_> {
         };
         target.tolerance = self.solve.tolerance;
         let [norms, _] = self.look()?;
-        let residual = target.relative(norms).plain;
-        let is_met = target.is_met(norms)
-            || (residual <= target.tolerance && self.is_in_last_digit(norms, precision)?);
-        Ok(is_met.then_some(residual))
+        let is_met = self.meets(&target, norms, true)?;
+        Ok(is_met.then_some(target.relative(norms).plain))
     }
 }

@@ -4,8 +4,8 @@ use gridloom_formats::picture::number;
 use gridloom_stencil::ir::{Precision, Scaling};
 
 use super::doubt::Doubt;
-use super::right_side::limits;
 use super::survey::Nature;
+use super::symptoms::Symptoms;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
@@ -38,9 +38,11 @@ pub struct Failure {
     pub(super) fault: Fault,
     /// Some counts of iterations, each with the larger of the two relative residuals after it.
     pub(super) history: Vec<(u64, f64)>,
+    pub(super) symptoms: Symptoms,
     pub(super) nature: Nature,
     pub(super) doubt: Doubt,
     pub(super) tolerance: f64,
+    pub(super) follows_roundings: bool,
     pub(super) precision: Precision,
 }
 
@@ -87,42 +89,58 @@ impl Failure {
                     unmet(share)
                 );
             }
-            Fault::Mean(share) if self.nature.scales_rows => {
-                return format!(
-                    "has no solution: it is singular, since no boundary fixes `{unknown}`, and its sources do not balance\n\
-                     {}. Each counts divided by the factor of its row: k * laplace({unknown}) = rhs needs a mean of 0 in rhs / k, less what leaves through the walls.",
-                    unmet(share)
-                );
-            }
-            Fault::Mean(share) => {
-                return format!(
-                    "has no solution: it is singular, since no boundary fixes `{unknown}`, and the mean of its right side is not 0\n\
-                     {}. Make the sources balance what leaves through the walls, or subtract the mean, as in rhs - mean(rhs).",
-                    unmet(share)
-                );
-            }
+            Fault::Mean(share) => return self.unbalanced(&unmet(share), unknown),
             Fault::Unconfirmed(found) => return self.unconfirmed(found, unknown),
             Fault::Stalled => "has stalled",
             Fault::Diverged => "has diverged",
             Fault::Unfinished => "has not converged",
         };
         let &(iterations, last) = self.history.last().expect("it has looked at the residual");
-        let skipped = self.history.len().saturating_sub(6);
-        let shown = self.history[..1].iter().chain(&self.history[skipped + 1..]);
-        let shown = shown
+        let mut history = self.history.clone();
+        history.dedup_by_key(|&mut (iterations, _)| iterations);
+        let skipped = history.len().saturating_sub(6);
+        let shown = (history[..1].iter().chain(&history[skipped + 1..]))
             .map(|&(iterations, residual)| format!("{} after {iterations}", number(residual, 3)));
         let pockets = match self.nature.has_pockets {
             true => {
-                "Tiny coefficients may all but close a region off, which magnifies roundings and any flow that is not conserved. If they stand for an obstacle, make them 0.\n"
+                "\nAny tiny coefficients that all but close a region off magnify roundings, and a flow that is not conserved. If they stand for an obstacle, make them 0."
             }
             false => "",
         };
         format!(
             "{verb}: after {iterations} iterations the residual is {}, and the tolerance is {tolerance}\n\
-             It was {}.\n{pockets}{}",
+             It was {}.\n{}{pockets}",
             number(last, 3),
             Vec::from_iter(shown).join(", "),
             self.cause(unknown)
+        )
+    }
+
+    fn unbalanced(&self, unmet: &str, unknown: &str) -> String {
+        let (what, advice) = match self.nature.scales_rows {
+            true => (
+                "its sources do not balance",
+                format!(
+                    "Each counts divided by the factor of its row: k * laplace({unknown}) = rhs needs a mean of 0 in rhs / k, less what leaves through the walls."
+                ),
+            ),
+            false if self.nature.has_mirror => (
+                "the weighted mean of its right side is not 0",
+                "Make the sources balance what leaves through the walls, or subtract that mean, as in rhs - total(w * rhs) / total(w).".to_owned(),
+            ),
+            false => (
+                "the mean of its right side is not 0",
+                "Make the sources balance what leaves through the walls, or subtract the mean, as in rhs - mean(rhs).".to_owned(),
+            ),
+        };
+        let mirrors = match self.nature.has_mirror {
+            true => {
+                "\nA node counts half for each `reflect` wall that it lies on. So w has a factor such as if(i == 0 or i == nx - 1, 0.5, 1) for each axis with those."
+            }
+            false => "",
+        };
+        format!(
+            "has no solution: it is singular, since no boundary fixes `{unknown}`, and {what}\n{unmet}. {advice}{mirrors}"
         )
     }
 
@@ -174,74 +192,5 @@ impl Failure {
         }
         lines.push("To take the field as it is, give the solve `confirm: false`.".to_owned());
         lines.join("\n")
-    }
-
-    fn cause(&self, unknown: &str) -> String {
-        let residuals = self.history.iter().map(|&(_, residual)| residual);
-        let (best, nature) = (residuals.fold(f64::INFINITY, f64::min), &self.nature);
-        let (near_rounding, finer) = match self.precision {
-            Precision::F32 => (0.1, ", or use `precision: f64`"),
-            Precision::F64 => (1e-4, ""),
-        };
-        let is_falling = self.history.last().is_some_and(|&(_, last)| last <= best);
-        let is_stuck =
-            self.fault == Fault::Stalled || (self.fault == Fault::Unfinished && !is_falling);
-        let looks_definite = nature.is_symmetric && !nature.has_negative_mass;
-        // The level of the unknown then takes over half of its digits.
-        let is_slack = nature.slack > limits(self.precision).0.sqrt().recip();
-        let mut causes = vec![];
-        if is_slack && is_stuck && looks_definite {
-            causes.push(format!(
-                "That may be the roundings of {}: the shift that fixes `{unknown}` is {} times weaker than its \
-                 couplings. Take a smaller dt if this is an implicit step, or raise `tolerance`{finer}.",
-                self.precision.name(),
-                number(nature.slack, 2)
-            ));
-            if best < near_rounding {
-                return causes.remove(0);
-            }
-        } else if is_stuck && best < near_rounding {
-            let (precision, best) = (self.precision.name(), number(best, 2));
-            let floor = format!("no less than {best} on this grid. Raise `tolerance`{finer}.");
-            if self.fault == Fault::Stalled && !nature.has_negative_mass {
-                return format!("Most likely the roundings of {precision} allow {floor}");
-            }
-            // A stencil that is not definite may get as far, and then wander.
-            causes.push(format!("The roundings of {precision} may allow {floor}"));
-        } else if is_stuck && looks_definite && self.precision == Precision::F32 {
-            causes.push(
-                "On a long grid the roundings of f32 can do that: try `precision: f64`.".to_owned(),
-            );
-        }
-        if self.fault == Fault::Unfinished && is_falling {
-            causes.push("It may only need more iterations: raise `at_most`.".to_owned());
-        }
-        if nature.has_negative_mass {
-            causes.push(format!(
-                "The stencil may not be definite: its term in `{unknown}` alone has the sign of laplace({unknown}) + {unknown}, which multigrid does not suit."
-            ));
-        }
-        if !nature.is_symmetric {
-            causes.push(format!(
-                "The stencil is not symmetric. If it can be, write it as dxb(k * dxf({unknown})); if it carries `{unknown}`, take differences upwind."
-            ));
-        }
-        if !nature.is_symmetric && nature.has_mirror {
-            causes.push("A `reflect` wall alone can make it so, unless the coefficients have that wall too and are means of both nodes of a face. `symmetric` does not.".to_owned());
-        }
-        if !nature.is_symmetric && nature.has_diagonals {
-            causes.push(format!(
-                "A cross term such as dx(k * dy({unknown})) is not symmetric beside an insulated wall, and in thin cells not definite. Let its coefficient vanish at the nodes along that wall."
-            ));
-        }
-        if nature.is_singular {
-            causes.push("The system is singular, and its right side may have a part that no solution meets.".to_owned());
-        }
-        if looks_definite && !nature.is_uniform {
-            causes.push("Look for coefficients of the wrong sign, and for a region that obstacles close off and whose sources do not balance.".to_owned());
-        } else if looks_definite && (is_stuck || causes.is_empty()) {
-            causes.push(format!("Look for coefficients of the wrong sign, as in laplace({unknown}) + k^2 * {unknown}."));
-        }
-        causes.join("\n")
     }
 }

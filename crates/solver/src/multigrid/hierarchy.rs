@@ -27,6 +27,9 @@ const MOST_NODES: i64 = 1 << 29;
 /// The smoother alone all but solves a level of so few nodes.
 const SMALL: usize = 64;
 
+/// Loose pairs are slow to correct the level of a body, and a rougher tolerance could be met before they had.
+const REVEALING: f64 = 1e-7;
+
 /// Where the remedy starts.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Start {
@@ -242,7 +245,7 @@ impl Hierarchy {
         &mut self,
         machine: &mut Machine,
         solve: &Solve,
-        start: Start,
+        mut start: Start,
         mut seeks_pockets: bool,
     ) -> Result<()> {
         self.looseness.clear();
@@ -270,6 +273,9 @@ impl Hierarchy {
             is_loose = start == Start::Loose
                 && own.degree.is_some()
                 && self.levels[number].shape.nodes() > SMALL;
+            if is_loose && !self.needs_remedy(machine, solve)? {
+                (start, is_loose, self.nature.tries_pairs) = (Start::Nowhere, false, true);
+            }
             if !is_loose {
                 number += 1;
                 self.derive(machine, number, form)?;
@@ -283,6 +289,21 @@ impl Hierarchy {
             self.link(machine, self.levels[number].shape.depth.max(1), has_grains)?;
         }
         self.plan_smoothing(machine, solve, false)
+    }
+
+    /// Whether loose pairs are to be given up untried. With few interfaces, as around one body or on a stretched
+    /// grid, they mostly take a fraction of the time of links. Collective.
+    fn needs_remedy(&self, machine: &mut Machine, solve: &Solve) -> Result<bool> {
+        let (finest, nature) = (&self.levels[0], &self.nature);
+        Ok(match solve.tolerance <= REVEALING {
+            _ if self.remedy == Remedy::Aggregates => true,
+            true => medium::rough_axes(machine, finest, nature)?.contains(&true),
+            false => medium::has_jumps(machine, finest, nature)?,
+        })
+    }
+
+    pub fn is_loose(&self) -> bool {
+        self.looseness.iter().any(|own| own.degree.is_some())
     }
 
     /// Gives links to the levels from a `depth` on.

@@ -21,27 +21,34 @@
 //! | `smoother` | The steps that each level takes, and which levels are repeated |
 //! | `stability` | Those steps, for a skewed matrix |
 //! | `cycle` | The V-cycle, with two passes on some levels |
-//! | `krylov` | Conjugate gradients and BiCGSTAB, and `fall` when to restart |
+//! | `system` | What the parts of one solve share |
+//! | `conjugate` | A `round` of conjugate gradients, and `fall` when to restart |
+//! | `stabilized` | One of BiCGSTAB |
 //! | `pace` | Whether a solve is too slow. Pure |
 //! | `right_side` | Its size, and whether it can be met |
 //! | `scaling` | Back from a balanced system to the one that was written |
 //! | `target` | How small the residual must be. Pure |
 //! | `doubt` | Whether a field that meets that may yet be wrong, and `confirmation` whether it is, from a `second_guess` |
-//! | `solver` | When to stop, and `failure` why |
+//! | `iteration` | When to stop, with `finish` how in f32 |
+//! | `solver` | All that in order |
+//! | `failure` | What went wrong, with the likely `cause` from its `symptoms` |
 //!
 //! Every value is a function of the whole grid, and every sum free of its order. So devices, ranks
 //! and the split change no bit.
 
 mod aggregates;
+mod cause;
 mod confirmation;
+mod conjugate;
 mod cycle;
 mod doubt;
 mod failure;
 mod fall;
+mod finish;
 mod hierarchy;
 mod influence;
 mod interpolation;
-mod krylov;
+mod iteration;
 mod level;
 mod levels;
 mod looseness;
@@ -51,6 +58,7 @@ mod pace;
 mod pockets;
 mod remedies;
 mod right_side;
+mod round;
 mod routes;
 mod scaling;
 mod second_guess;
@@ -58,7 +66,10 @@ mod skew;
 mod smoother;
 mod solver;
 mod stability;
+mod stabilized;
 mod survey;
+mod symptoms;
+mod system;
 mod target;
 mod terms;
 

@@ -16,6 +16,8 @@ const WORTH_AGGREGATES: f64 = 100.0;
 const NEARLY: f64 = 5.0;
 
 pub struct Pace {
+    /// Whether the cycle has been seen to magnify a residual, which needs no further trial.
+    pub is_wild: bool,
     first: usize,
     most: f64,
     /// By which a finer tolerance has moved the goal.
@@ -27,6 +29,7 @@ pub struct Pace {
 impl Pace {
     pub fn new(tolerance: f64, is_on_trial: bool) -> Self {
         Self {
+            is_wild: false,
             first: if is_on_trial { FIRST_ON_TRIAL } else { FIRST },
             most: MOST,
             allowance: (TOLERANCE / tolerance).max(1.0),
@@ -58,7 +61,7 @@ impl Pace {
     pub fn is_slow(&self) -> bool {
         let done = self.left.len();
         if done < self.first {
-            return false;
+            return self.is_wild && self.first < LATE;
         }
         let (before, now) = (self.left[done - 1 - SPAN], self.left[done - 1]);
         now > (before - now) / SPAN as f64 * (self.most - done as f64).max(NEARLY)

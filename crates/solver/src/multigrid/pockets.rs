@@ -35,11 +35,18 @@ pub fn tiny_share(solve: &Solve) -> f64 {
 }
 
 impl Hierarchy {
-    /// Whether a mass shows the error of every row, as in most implicit steps. Collective.
+    /// Whether a mass shows the error of every node, as in most implicit steps. A flux such as `dxb(u * p)` adds to
+    /// the masses of the rows, but leaves the shift as the sum of each column. Collective.
     pub fn is_held(&self, machine: &mut Machine, solve: &Solve) -> Result<bool> {
         let (finest, least) = (&self.levels[0], SHOWN * tiny_share(solve));
-        Ok(finest.form.has_mass
-            && finest.sums(machine, Kind::Survey, [least, 0.0, 0.0])?[0] == self.nature.live)
+        let mut is_held = |by_columns| -> Result<bool> {
+            Ok(
+                finest.sums(machine, Kind::Survey, [least, 0.0, by_columns])?[0]
+                    == self.nature.live,
+            )
+        };
+        let may_be_flux = solve.operator.is_star && !finest.form.is_symmetric;
+        Ok(finest.form.has_mass && (is_held(0.0)? || (may_be_flux && is_held(1.0)?)))
     }
 
     /// Whether it has tiny weights, a row that no mass holds, and no mass below 0. Collective.
@@ -88,7 +95,7 @@ impl Hierarchy {
         let is_fair = (0..3).all(|axis| own[axis] >= FAIR * self.strengths[axis]);
         let is_slight = negative <= MOST_NEGATIVE * own.iter().sum::<f64>();
         let is_walk = negative == 0.0 || (self.nature.has_mirror && is_slight);
-        Ok(is_fair && is_walk && !self.nature.is_singular)
+        Ok(is_fair && is_walk && !self.nature.is_central && !self.nature.is_singular)
     }
 
     /// The cycle is run on a right side that is each row's diagonal. That gives about the steps that a random

@@ -92,6 +92,7 @@ impl Hierarchy {
             let may_link = self.remedy != Remedy::Aggregates && !nature.is_porous;
             return Ok(match may_link {
                 _ if self.is_all_linked() => Helps(Aggregates),
+                true if self.is_loose() => Helps(Links),
                 true if medium::rough_axes(machine, finest, nature)?.contains(&true) => {
                     Helps(Links)
                 }

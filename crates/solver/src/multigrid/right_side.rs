@@ -4,8 +4,8 @@ use anyhow::Result;
 use gridloom_stencil::ir::{Precision, Term};
 
 use super::failure::Fault;
-use super::krylov::{RESIDUAL, System};
 use super::scaling::Measured;
+use super::system::{RESIDUAL, System};
 use super::target::{Norms, Target};
 use super::terms::{LARGEST_ROW, MOST_SCALE};
 use crate::device::multigrid::{Kind, Task};
@@ -111,8 +111,8 @@ impl System<'_, '_> {
 
     /// Whether the roundings of the right side's own terms can have made its `total`, as they do in
     /// the divergence of a flow that has settled. It leaves the right side in the auxiliary field.
-    fn is_rounding(&mut self, total: f64, precision: Precision) -> Result<bool> {
-        let (epsilon, least) = limits(precision);
+    fn is_rounding(&mut self, total: f64) -> Result<bool> {
+        let (epsilon, least) = limits(self.precision);
         self.machine.give(Term::Magnitude)?;
         self.run(Kind::Term, 1, [self.scale, 0.0, 0.0], [None; 5])?;
         let [magnitude, ..] = self.machine.values()?;
@@ -121,7 +121,7 @@ impl System<'_, '_> {
     }
 
     /// What the iteration is to reach. None if the right side is 0, and then so is the unknown.
-    pub fn target(&mut self, precision: Precision) -> Result<Result<Option<Target>, Fault>> {
+    pub fn target(&mut self) -> Result<Result<Option<Target>, Fault>> {
         let (nature, tolerance) = (self.hierarchy.nature, self.solve.tolerance);
         // A singular system's residual still needs its mean taken out.
         self.has_residual = !nature.is_singular && !self.is_scaled() && self.starts_from_zero()?;
@@ -139,10 +139,10 @@ impl System<'_, '_> {
         if right.norms.plain.is_nan() {
             return Ok(Err(Fault::RightSide));
         }
-        let (least, root) = (limits(precision).1, self.nodes().sqrt());
+        let (least, root) = (limits(self.precision).1, self.nodes().sqrt());
         let floor = least * self.scale * root * UNDERFLOW.plain;
-        // The tests for a solution trust the balanced rows, which must then have their digits.
-        let is_tested = nature.is_singular || right.dead > 0.0;
+        // The tests for a solution and for a floor trust the balanced rows, which must then have their digits.
+        let is_tested = nature.is_singular || right.dead > 0.0 || self.demands.finishes;
         if self.is_scaled() && is_tested && tolerance * right.norms.plain < floor {
             return Ok(Err(Fault::Range));
         }
@@ -152,7 +152,7 @@ impl System<'_, '_> {
         let mut unmet = right.dead;
         if nature.is_singular && self.is_symmetric() {
             unmet = libm::hypot(right.dead, right.constant);
-            if unmet >= tolerance / 2.0 && self.is_rounding(right.total, precision)? {
+            if unmet >= tolerance / 2.0 && self.is_rounding(right.total)? {
                 self.offset = right.total / nature.volume / self.scale;
                 (unmet, right) = (right.dead, self.right_side()?);
                 if right.norms.plain == 0.0 {
@@ -173,7 +173,7 @@ impl System<'_, '_> {
         let room = 1.0 - unmet * unmet / (tolerance * tolerance);
         Ok(Ok(Some(Target {
             right: norms,
-            tolerance: tolerance * self.strictness,
+            tolerance: tolerance * self.demands.strictness,
             room: room.max(0.01).sqrt(),
             underflow: Norms {
                 plain: floor,

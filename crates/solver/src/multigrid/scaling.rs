@@ -6,8 +6,8 @@
 use anyhow::Result;
 use gridloom_stencil::ir::{Scaling, Term};
 
-use super::krylov::System;
 use super::level::Name;
+use super::system::System;
 use super::target::Norms;
 use crate::device::multigrid::{Array, Kind, Task};
 

@@ -4,9 +4,9 @@ use anyhow::Result;
 use gridloom_stencil::ir::Precision;
 use gridloom_stencil::region::Region;
 
-use super::krylov::System;
 use super::level::CYCLE;
 use super::routes::Wanted;
+use super::system::System;
 use super::terms;
 use crate::device::multigrid::{Array, Cells, Kind, NEGLIGIBLE, Task};
 
@@ -39,8 +39,8 @@ pub struct Original {
 
 impl System<'_, '_> {
     /// None if the field is so near an end of the precision's range that it leaves no room for a guess.
-    pub fn keep_original(&mut self, precision: Precision) -> Result<Option<Original>> {
-        let (words, room) = match precision {
+    pub fn keep_original(&mut self) -> Result<Option<Original>> {
+        let (words, room) = match self.precision {
             Precision::F32 => (1, 1e-25..1e25),
             Precision::F64 => (2, 1e-250..1e250),
         };
@@ -86,12 +86,9 @@ impl System<'_, '_> {
         })
     }
 
-    /// Sets the unknown to the second guess, if there is one.
-    pub fn displace(&mut self) -> Result<()> {
-        let Some((original, shift)) = self.second_guess.clone() else {
-            return Ok(());
-        };
-        self.copy(&original, true)?;
+    /// Sets the unknown to a second guess.
+    pub fn displace(&mut self, original: &Original, shift: Shift) -> Result<()> {
+        self.copy(original, true)?;
         self.has_residual = false;
         let finest = &self.hierarchy.levels[0];
         let size = finest.shape.grid.size.map(i64::from);

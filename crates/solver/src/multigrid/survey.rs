@@ -9,7 +9,12 @@ use super::machine::Machine;
 use super::medium::{self, Medium};
 use super::skew::Skew;
 use super::terms::{self, Diagonals};
-use crate::device::multigrid::Kind;
+use crate::device::multigrid::{Kind, Task};
+
+/// Weights below 0 are many if they make up this share of all. An `antireflect` wall has fewer.
+const CENTRAL: f64 = 0.03;
+/// One may be as low as minus this share of its row's mass, and the diagonal still dominates along that axis.
+const DOMINATED: f64 = 0.5;
 
 /// What the finest matrix turned out to be.
 #[derive(Clone, Copy, Debug, Default)]
@@ -28,7 +33,7 @@ pub struct Nature {
     pub is_balanced: bool,
     /// Whether it is too far from that for symmetric links.
     pub is_skewed: bool,
-    /// Whether its levels start with pairs however loose those are.
+    /// Whether its levels start with pairs that may be loose, and give them up soon if they are slow.
     pub tries_pairs: bool,
     /// Whether it is like diffusion, has no diagonals left, and has no flow if it has barriers.
     pub suits_aggregates: bool,
@@ -46,6 +51,8 @@ pub struct Nature {
     /// If it has a mass, the sum of the weights between nodes over that of the masses and walls. Else 0.
     pub slack: f64,
     pub has_negative_mass: bool,
+    /// Whether the stencil has many weights below 0, as with central differences of a fast flow.
+    pub is_central: bool,
     /// The nodes that are coupled to others.
     pub live: f64,
     /// Those, each halved as its row is.
@@ -117,8 +124,12 @@ impl Survey {
         finest.invert(machine)?;
         // Until they are isolated, nodes of a given value do not look like obstacles.
         let is_obstructed = !form.is_symmetric && medium::has_gaps(machine, finest)?;
+        let mut negative_weights = 0.0;
         if !form.is_symmetric {
             finest.each(machine, Kind::Isolate, |_, task| task)?;
+            if operator.is_star {
+                negative_weights = upwind(machine, finest)?;
+            }
             finest.invert(machine)?;
         }
         let skew = Skew::of(machine, finest)?;
@@ -178,6 +189,7 @@ impl Survey {
                 false => 0.0,
             },
             has_negative_mass: negative > 0.0,
+            is_central: negative_weights > CENTRAL * strengths.iter().sum::<f64>(),
             live,
             volume,
         };
@@ -189,4 +201,20 @@ impl Survey {
             skew,
         }))
     }
+}
+
+/// Jacobi's steps would diverge on central differences of a fast flow. So the matrix gets the least diffusion that
+/// prevents it, and BiCGSTAB makes up the difference. Gives the sum of the weights that were below 0. Collective.
+fn upwind(machine: &mut Machine, finest: &Level) -> Result<f64> {
+    let mut below = |with_weights| -> Result<f64> {
+        Ok(finest.sums(machine, Kind::Survey, [0.0, with_weights, 0.0])?[2])
+    };
+    let negative = below(1.0)? - below(0.0)?;
+    if negative > 0.0 {
+        finest.each(machine, Kind::Diffuse, |_, task| Task {
+            numbers: [DOMINATED, 0.0, 0.0],
+            ..task
+        })?;
+    }
+    Ok(negative)
 }

@@ -16,6 +16,7 @@ mod integrators;
 mod lexer;
 mod linear;
 mod links;
+mod magnitude;
 mod parser;
 mod random;
 mod reductions;

@@ -1,22 +1,23 @@
 //! From the equation of a `solve` to its stages: one for the terms of its rows, from which
 //! multigrid is built, one for the links of any diagonals, and one for its residual.
 
-use std::collections::BTreeMap;
-
 use super::diagnostic::{Diagnostic, Result};
 use super::ghost::is_last;
 use super::linear::{Coefficients, is_star};
+use super::magnitude::{magnitude, unfolded};
 use super::parser::{self, Form};
 use super::scope::Role;
 use super::site::Site;
 use super::step::{Auxiliary, Lowered, Step};
 use super::terms::Scaled;
 use super::update::add_idle_stage;
+use super::walls::Wall;
 use super::{Compiler, Faces, Place, finite};
-use crate::ir::graph::{FIELDS, Graph, Limit};
+use crate::ir::graph::{FIELDS, Limit};
 use crate::ir::{
-    Binary, FieldId, Global, Globals, Image, Op, Operator, Solve, Term, Unary, ValueId,
+    Binary, Factor, FieldId, Global, Globals, Image, Op, Operator, Solve, Term, ValueId,
 };
+use crate::region::storage_axes;
 
 /// A `solve`, apart from its texts.
 #[derive(Clone, Copy, Debug)]
@@ -24,6 +25,7 @@ pub struct Limits {
     /// See [`Solve::entry`].
     pub entry: usize,
     pub tolerance: f64,
+    pub follows_roundings: bool,
     pub at_most: u64,
     pub confirms: bool,
 }
@@ -108,7 +110,11 @@ impl Compiler {
             let difference = self.graph.binary(Binary::Sub, right, left);
             self.graph.binary(Binary::Mul, difference, row)
         });
-        let whole = self.graph.binary(Binary::Sub, written, known);
+        let shown = match self.may_be_singular(&faces) {
+            true => unfolded(&mut self.graph, written, &step.written).map_err(message)?,
+            false => written,
+        };
+        let whole = self.graph.binary(Binary::Sub, shown, known);
         let magnitude = magnitude(&mut self.graph, whole);
         terms.push((
             Term::Magnitude,
@@ -129,11 +135,24 @@ impl Compiler {
             residual: auxiliary,
             stage: step.stages.len(),
             tolerance: limits.tolerance,
+            follows_roundings: limits.follows_roundings,
             at_most: limits.at_most,
             confirms: limits.confirms,
             operator,
         });
+        let own = self.graph.intern(Op::Read(field, [0; 3]));
+        step.written.push(vec![(field, own)]);
         step.push(&self.graph, &vec![(auxiliary, residual)])
+    }
+
+    /// Whether none of those `faces` gives its field a value.
+    fn may_be_singular(&self, faces: &Faces) -> bool {
+        let axes = storage_axes(self.geometry.dimensions).iter();
+        axes.flat_map(|&axis| faces[axis])
+            .all(|(rule, wall)| match wall {
+                Some(wall) => !matches!(wall, Wall::Value(_)),
+                None => rule.a == Factor::One,
+            })
     }
 
     /// The one of the `terms` that [`Global::Term`] asks for, or else the `other`.
@@ -231,43 +250,4 @@ impl Compiler {
             false => [1.0; 3],
         }
     }
-}
-
-/// See [`Term::Magnitude`]. For `(a - b) * c` it is `(|a| + |b|) * |c|`.
-fn magnitude(graph: &mut Graph, root: ValueId) -> ValueId {
-    use Binary::{Add, Div, Mul, Sub};
-    // For each value, that and whether it may be more than the absolute value.
-    let mut found = BTreeMap::<ValueId, (ValueId, bool)>::new();
-    for id in graph.needed(&[root], |_| false) {
-        let absolute = |graph: &mut Graph, id| match found[&id] {
-            (own, false) => own,
-            _ => graph.unary(Unary::Abs, id),
-        };
-        let own = match graph.op(id) {
-            Op::Unary(Unary::Neg, a) => found[&a],
-            Op::Binary(Add | Sub, a, b) => (graph.binary(Add, found[&a].0, found[&b].0), true),
-            Op::Binary(Mul, a, b) if found[&a].1 && found[&b].1 => {
-                let [a, b] = [(a, b), (b, a)].map(|(a, b)| {
-                    let factor = absolute(graph, b);
-                    graph.binary(Mul, found[&a].0, factor)
-                });
-                (graph.binary(Add, a, b), true)
-            }
-            Op::Binary(Mul, a, b) => {
-                let cancels = found[&a].1 || found[&b].1;
-                (graph.binary(Mul, found[&a].0, found[&b].0), cancels)
-            }
-            Op::Binary(Div, a, b) => {
-                let divisor = absolute(graph, b);
-                (graph.binary(Div, found[&a].0, divisor), found[&a].1)
-            }
-            Op::Select(condition, a, b) => {
-                let cancels = found[&a].1 || found[&b].1;
-                (graph.select(condition, found[&a].0, found[&b].0), cancels)
-            }
-            _ => (graph.unary(Unary::Abs, id), false),
-        };
-        found.insert(id, own);
-    }
-    found[&root].0
 }

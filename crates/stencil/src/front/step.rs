@@ -55,6 +55,8 @@ pub struct Step {
     pub(super) repeats: Vec<Repeat>,
     /// The terms of each solve.
     pub(super) operators: Vec<Vec<ValueId>>,
+    /// What each stage writes. A solve's unknown is there too, as its own value.
+    pub(super) written: Vec<Outputs>,
     declared: usize,
 }
 
@@ -67,6 +69,7 @@ impl Step {
             solves: vec![],
             repeats: vec![],
             operators: vec![],
+            written: vec![],
             declared,
         }
     }
@@ -83,6 +86,7 @@ impl Step {
 
     pub(super) fn push(&mut self, graph: &Graph, outputs: &Outputs) -> Lowered {
         self.stages.push(self.lowering.stage(graph, outputs)?);
+        self.written.push(outputs.clone());
         Ok(())
     }
 

@@ -19,6 +19,8 @@ pub struct Solve {
     /// The last of its stages.
     pub stage: usize,
     pub tolerance: f64,
+    /// Whether the precision decides where it ends, with the tolerance as a guide.
+    pub follows_roundings: bool,
     pub at_most: u64,
     /// Whether a field that may be wrong in spite of its residual is checked.
     pub confirms: bool,

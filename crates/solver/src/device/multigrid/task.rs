@@ -210,6 +210,9 @@ pub enum Kind {
     Invert,
     /// Moves to the mass each weight of a neighbour that is not live.
     Isolate,
+    /// Where the two weights along an axis differ in sign, adds to both what takes the lower one up to `-a`
+    /// times the mass.
+    Diffuse,
     /// Sets the mass and the weights of `coarse`, at nodes of the next level. Its upper walls are also
     /// where [`Matrix::symmetric`] looks for them.
     Coarsen,
@@ -220,7 +223,8 @@ pub enum Kind {
     Strengths,
     /// Over live nodes, sums 1 where the *anchor* is at least `a` times the diagonal, the anchor, the mass
     /// below 0, and 1 halved as the row is. A `b` that is not 0 adds the weights below 0 to the third.
-    /// Here the anchor is the absolute mass and weights of walls.
+    /// Here the anchor is the absolute mass and weights of walls. With a `c` that is not 0, it is the sum
+    /// of the node's column instead.
     Survey,
     /// At nodes of the next level, counts those whose *looseness* is above `a`, above `b` and above `c`.
     /// A child's tie is its mass and the weakest weight on its best way, among the children, to the

@@ -152,6 +152,24 @@ impl Piece<'_> {
     }
 
     #[inline(always)]
+    pub fn diffuse(self) {
+        let matrix = &self.task.matrix;
+        let mass = matrix.inverse.at(matrix.mass);
+        for node in self.stored(mass) {
+            let allowed = self.task.numbers[0] as f32 * positive(self.get(mass, node));
+            for &axis in self.axes {
+                let weights = [0, 1].map(|side| matrix.weight(axis, side));
+                let [lower, upper] = weights.map(|weight| self.get(weight, node));
+                let lack = -lower.min(upper) - allowed;
+                if lack > 0.0 && lower.max(upper) > 0.0 {
+                    self.set(weights[0], node, lower + lack);
+                    self.set(weights[1], node, upper + lack);
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
     pub fn coarsen(self) {
         let (grid, fine, coarse) = (&self.task.grid, &self.task.matrix, &self.task.coarse);
         for node in self.stored(coarse.inverse) {
@@ -306,6 +324,24 @@ impl Piece<'_> {
     }
 
     #[inline(always)]
+    fn column_sums(self, sums: &mut [f32]) {
+        let matrix = &self.task.matrix;
+        sums.copy_from_slice(&self.mass()[..self.length]);
+        for (axis, side) in self.faces() {
+            let (walls, there) = (
+                self.walls(axis, side),
+                self.read::<f32>(matrix.weight(axis, side)),
+            );
+            let back = self
+                .beside(axis, side)
+                .read::<f32>(matrix.weight(axis, 1 - side));
+            for (at, sum) in sums.iter_mut().enumerate() {
+                *sum += there[at] - if walls.contains(&at) { 0.0 } else { back[at] };
+            }
+        }
+    }
+
+    #[inline(always)]
     pub fn survey(self, room: &mut Room) {
         let (matrix, mass) = (&self.task.matrix, self.mass());
         let ([anchors, below, _], [counts, anchored, negative, volumes]) =
@@ -319,6 +355,9 @@ impl Piece<'_> {
                 (below.iter_mut().zip(weights))
                     .for_each(|(below, weight)| *below += positive(-weight));
             }
+        }
+        if self.task.numbers[2] != 0.0 {
+            self.column_sums(&mut anchors[..self.length]);
         }
         for (at, &inverse) in self.read::<f32>(matrix.inverse).iter().enumerate() {
             let if_live = |value: f32| if inverse > 0.0 { value.into() } else { 0.0 };

@@ -113,6 +113,7 @@ fn perform<T: Real>(
                 (_, Kind::Term | Kind::Mirror) => piece.term::<T>(room),
                 (_, Kind::Invert | Kind::InvertLinks) => piece.invert(room),
                 (_, Kind::Isolate) => piece.isolate(),
+                (_, Kind::Diffuse) => piece.diffuse(),
                 (_, Kind::Coarsen) => piece.coarsen(),
                 (_, Kind::Strengths) => piece.strengths(room),
                 (_, Kind::Survey) => piece.survey(room),

@@ -84,6 +84,20 @@ DEVICE void isolate(const Task& task, Share share) {
     });
 }
 
+DEVICE void diffuse(const Task& task, Share share) {
+    const Matrix& matrix = task.matrix;
+    share.each_node(task.lo, task.hi, [&](Node node) {
+        if (!matrix.inverse.stores(node)) return;
+        const long long at = matrix.inverse.offset(node);
+        const float allowed = (float)task.numbers[0] * positive(matrix.mass[at]);
+        EACH_AXIS(axis) {
+            const float lower = matrix.weights[axis][0][at], upper = matrix.weights[axis][1][at];
+            const float lack = -(lower < upper ? lower : upper) - allowed;
+            if (lack > 0 && (lower > 0 || upper > 0)) matrix.weights[axis][0][at] = lower + lack, matrix.weights[axis][1][at] = upper + lack;
+        }
+    });
+}
+
 // The children of one parent, of which there are at most two along each axis.
 struct Children {
     Node first;
@@ -187,6 +201,17 @@ DEVICE void strengths(const Task& task, const Strip& strip, Sum* sums) {
     }
 }
 
+DEVICE float column_sum(const Task& task, Node node, float mass) {
+    const Matrix& matrix = task.matrix;
+    float sum = mass;
+    EACH_AXIS(axis) UNROLL for (int side = 0; side < 2; ++side) {
+        const bool is_wall = task.grid.is_wall(node.at[axis], axis, side);
+        const float back = is_wall ? 0 : matrix.weights[axis][1 - side][matrix.inverse.offset(node.moved(axis, 2 * side - 1))];
+        sum += matrix.weights[axis][side][matrix.inverse.offset(node)] - back;
+    }
+    return sum;
+}
+
 DEVICE void survey(const Task& task, const Strip& strip, Sum* sums) {
     Rows rows;
     EACH_PLANE(node, strip) {
@@ -199,8 +224,9 @@ DEVICE void survey(const Task& task, const Strip& strip, Sum* sums) {
                 if (task.numbers[1] != 0) below.v[c] += positive(-rows.weights[axis][side].v[c]);
             }
         }
-        sums[0].add(strip, [&](int c) { return rows.inverse.v[c] > 0 && anchors.v[c] * rows.inverse.v[c] >= (float)task.numbers[0] ? 1.0 : 0.0; });
-        sums[1].add(strip, [&](int c) { return (double)(rows.inverse.v[c] > 0 ? anchors.v[c] : 0); });
+        const auto anchor = [&](int c) { return task.numbers[2] != 0 ? column_sum(task, node.moved(2, c), rows.mass.v[c]) : anchors.v[c]; };
+        sums[0].add(strip, [&](int c) { return rows.inverse.v[c] > 0 && anchor(c) * rows.inverse.v[c] >= (float)task.numbers[0] ? 1.0 : 0.0; });
+        sums[1].add(strip, [&](int c) { return (double)(rows.inverse.v[c] > 0 ? anchor(c) : 0); });
         sums[2].add(strip, [&](int c) { return (double)(rows.inverse.v[c] > 0 ? below.v[c] : 0); });
         sums[3].add(strip, [&](int c) { return rows.inverse.v[c] > 0 ? halved(task.grid, node.moved(2, c), 1) : 0; });
     }

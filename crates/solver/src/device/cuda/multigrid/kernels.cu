@@ -20,6 +20,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) Term(ARGUMENTS) { BY_STRIP
 extern "C" __global__ void __launch_bounds__(THREADS) Mirror(ARGUMENTS) { BY_STRIPS(mirror, 1); }
 extern "C" __global__ void __launch_bounds__(THREADS) Invert(ARGUMENTS) { BY_STRIPS(invert, 0); }
 extern "C" __global__ void __launch_bounds__(THREADS) Isolate(ARGUMENTS) { BY_NODES(isolate); }
+extern "C" __global__ void __launch_bounds__(THREADS) Diffuse(ARGUMENTS) { BY_NODES(diffuse); }
 extern "C" __global__ void __launch_bounds__(THREADS) Coarsen(ARGUMENTS) { BY_NODES(coarsen); }
 extern "C" __global__ void __launch_bounds__(THREADS) Strengths(ARGUMENTS) { BY_STRIPS(strengths, 4); }
 extern "C" __global__ void __launch_bounds__(THREADS) Survey(ARGUMENTS) { BY_STRIPS(survey, 4); }

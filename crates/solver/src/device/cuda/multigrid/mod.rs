@@ -104,7 +104,7 @@ fn is_by_nodes(kind: Kind) -> bool {
     match Set::of(kind) {
         Set::Plain => matches!(
             kind,
-            Kind::Copy | Kind::Wrap | Kind::Isolate | Kind::Coarsen
+            Kind::Copy | Kind::Wrap | Kind::Isolate | Kind::Diffuse | Kind::Coarsen
         ),
         Set::Linked => !matches!(kind, Kind::BondLooseness | Kind::Noise),
         Set::Sparse => true,

@@ -34,8 +34,8 @@ impl Set {
         match self {
             Self::Plain => &[
                 Copy, Wrap, Start, Smooth, Prolong, Restrict, Direct, Advance, Residual, Combine,
-                Correct, Shift, Total, Term, Mirror, Invert, Isolate, Coarsen, Strengths, Survey,
-                Looseness, Compare, Jumps,
+                Correct, Shift, Total, Term, Mirror, Invert, Isolate, Diffuse, Coarsen, Strengths,
+                Survey, Looseness, Compare, Jumps,
             ],
             Self::Linked => &[
                 Relax,

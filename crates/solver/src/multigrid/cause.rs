@@ -1,0 +1,127 @@
+//! The likely causes for which a solve has missed its tolerance, the likeliest first.
+
+use gridloom_formats::picture::number;
+use gridloom_stencil::ir::Precision;
+
+use super::failure::{Failure, Fault};
+use super::right_side::limits;
+
+/// So many further iterations may still be advised.
+const WORTH_WAITING: f64 = 2000.0;
+
+impl Failure {
+    /// What roundings have to do with it. If it `is_certain`, the residual is at their floor.
+    fn roundings(&self, is_certain: bool, unknown: &str) -> String {
+        let (precision, nature) = (self.precision.name(), &self.nature);
+        let advice = match self.precision {
+            _ if self.follows_roundings => "Use `precision: f64`.",
+            Precision::F32 => {
+                "Leave `tolerance` out, so that it goes as far as they allow, or use `precision: f64`."
+            }
+            Precision::F64 => "Raise `tolerance`.",
+        };
+        if self.is_slack() {
+            return format!(
+                "That may be the roundings of {precision}: the shift that fixes `{unknown}` is {} times weaker than its \
+                 couplings. Take a smaller dt if this is an implicit step. {advice}",
+                number(nature.slack, 2)
+            );
+        }
+        if !is_certain {
+            return format!(
+                "The roundings of {precision} may allow no more on this grid. {advice}"
+            );
+        }
+        // A tolerance must lie above most residuals at the floor, and not only the luckiest.
+        let latest = self.history[1..].iter().rev().take(3);
+        let floor = number(latest.map(|&(_, own)| own).fold(0.0, f64::max), 2);
+        let found =
+            format!("The roundings of {precision} leave a residual of about {floor} on this grid");
+        match self.symptoms.is_lopsided {
+            _ if self.follows_roundings => {
+                format!("{found}, and `{unknown}` does not settle. {advice}")
+            }
+            true => format!(
+                "{found}, since the right side lies in rows that are far smaller than others. Give all rows one scale, \
+                 as in if(held, {unknown}, hx^2 * laplace({unknown}))."
+            ),
+            false => format!("{found}. {advice}"),
+        }
+    }
+
+    /// Whether the level of the unknown takes over half of its digits.
+    fn is_slack(&self) -> bool {
+        let nature = &self.nature;
+        let is_weak = nature.slack > limits(self.precision).0.sqrt().recip();
+        is_weak && nature.is_symmetric && !nature.has_negative_mass
+    }
+
+    /// Whether the last round ended at the `best` residual, and at a rate that would do.
+    fn is_on_course(&self, best: f64) -> bool {
+        let [.., (from, before), (to, last)] = self.history[..] else {
+            return true;
+        };
+        let rate = libm::log(before / last) / (to - from) as f64;
+        last <= best && libm::log(last / self.tolerance) <= rate * WORTH_WAITING
+    }
+
+    pub(super) fn cause(&self, unknown: &str) -> String {
+        let (nature, symptoms) = (&self.nature, self.symptoms);
+        let residuals = self.history.iter().map(|&(_, residual)| residual);
+        let best = residuals.fold(f64::INFINITY, f64::min);
+        let is_falling = self.fault == Fault::Unfinished && self.is_on_course(best);
+        let looks_definite = nature.is_symmetric && !nature.has_negative_mass;
+        let is_near = match self.precision {
+            Precision::F32 => best < 0.1,
+            Precision::F64 => best < 1e-4,
+        };
+        let mut causes = vec![];
+        if symptoms.is_at_floor && !is_falling {
+            causes.push(self.roundings(true, unknown));
+            // A stencil that is not definite may owe so large a field to a resonance.
+            if is_near && !nature.has_negative_mass {
+                return causes.remove(0);
+            }
+        } else if nature.is_central {
+            causes.push(format!(
+                "The stencil is not symmetric, and has weights of both signs. Central differences of a flow have those, and take more iterations \
+                 the further a cell's Péclet number is over 2. Take differences upwind, as in u * dxb({unknown}) for u > 0, or a finer grid, or a smaller dt."
+            ));
+        } else if self.fault != Fault::Diverged && !is_falling {
+            let is_long = looks_definite && self.precision == Precision::F32;
+            if is_near || is_long || self.is_slack() {
+                causes.push(self.roundings(false, unknown));
+            }
+        }
+        if is_falling {
+            causes.push("It may only need more iterations: raise `at_most`.".to_owned());
+        }
+        if nature.has_negative_mass {
+            causes.push(format!(
+                "The stencil may not be definite: its term in `{unknown}` alone has the sign of laplace({unknown}) + {unknown}, which multigrid does not suit."
+            ));
+        }
+        if !nature.is_symmetric && !nature.is_central {
+            causes.push(format!(
+                "The stencil is not symmetric. If it can be, write it as dxb(k * dxf({unknown})); if it carries `{unknown}`, take differences upwind."
+            ));
+        }
+        if !nature.is_symmetric && nature.has_mirror {
+            causes.push("A `reflect` wall alone can make it so, unless the coefficients have that wall too and are means of both nodes of a face. `symmetric` does not.".to_owned());
+        }
+        if !nature.is_symmetric && nature.has_diagonals {
+            causes.push(format!(
+                "A cross term such as dx(k * dy({unknown})) is not symmetric beside an insulated wall, and in thin cells not definite. Let its coefficient vanish at the nodes along that wall."
+            ));
+        }
+        if nature.is_singular {
+            causes.push("The system is singular, and its right side may have a part that no solution meets.".to_owned());
+        }
+        if looks_definite && !nature.is_uniform {
+            causes.push("Look for coefficients of the wrong sign, and for a region that obstacles close off and whose sources do not balance.".to_owned());
+        } else if looks_definite && (!is_falling || causes.is_empty()) {
+            causes.push(format!("Look for coefficients of the wrong sign, as in laplace({unknown}) + k^2 * {unknown}."));
+        }
+        causes.join("\n")
+    }
+}

@@ -1,0 +1,143 @@
+//! Van der Vorst's BiCGSTAB, for any other stencil. It needs no more of that than its residual.
+
+use anyhow::Result;
+use gridloom_stencil::ir::Precision;
+
+use super::level::{CYCLE, Name};
+use super::round::{LINKED_DROP, Round};
+use super::system::{RESIDUAL, RESULT, System};
+use crate::device::multigrid::{Kind, Task};
+
+/// A pocket magnifies roundings until the cycle is hardly linear, so BiCGSTAB starts afresh this often.
+const ROUND_WITH_POCKETS: u64 = 10;
+/// A cycle is *wild* if the stencil makes of its result so many times the residual that it was given.
+/// Pairs do that to a fast flow whose rows differ much in size.
+const WILD: f64 = 100.0;
+/// In f32, a probe changes the residual by about so many times the right side,
+const LOUDNESS: f64 = 16.0;
+/// unless that takes more than so many times the cycle's result.
+const MOST_GAIN: f64 = 1e12;
+
+const SPARE: Name = CYCLE[2];
+const DIRECTION: Name = Name::Vector(3);
+const SHADOW: Name = Name::Vector(4);
+const PRODUCTS: [Name; 2] = [Name::Vector(5), Name::Vector(6)];
+
+/// The stencil times the result of a cycle.
+struct Product {
+    square: f64,
+    /// With another vector.
+    inner: f64,
+    /// So many times that result is still in the unknown.
+    added: f64,
+}
+
+impl System<'_, '_> {
+    /// Runs a round. `right` is the norm of the right side.
+    pub fn stabilized(&mut self, round: &mut Round, right: f64) -> Result<()> {
+        let [v, t] = PRODUCTS;
+        self.hierarchy.levels[0].make_room(self.machine, &[DIRECTION, SHADOW, v, t])?;
+        self.round_began = self.iterations;
+        // Risky links leave a few slow errors, which each round would have to find again.
+        if self.hierarchy.has_links() && !self.hierarchy.is_risky() {
+            round.shorten(LINKED_DROP);
+        }
+        self.add(SHADOW, RESIDUAL, 0.0, RESIDUAL, RESIDUAL)?;
+        let [mut rho, _] = self.add(DIRECTION, RESIDUAL, 0.0, RESIDUAL, RESIDUAL)?;
+        // A step that cannot be worked out is taken back.
+        let or_none = |step: f64| {
+            if step.is_finite() {
+                f64::from(step as f32)
+            } else {
+                0.0
+            }
+        };
+        let end = match self.hierarchy.nature.has_pockets {
+            true => self.iterations + ROUND_WITH_POCKETS,
+            false => u64::MAX,
+        };
+        while self.has_time() && self.iterations < end {
+            self.iterations += 1;
+            let Some(product) = self.probe([DIRECTION, v, SHADOW], round, right)? else {
+                break;
+            };
+            let alpha = or_none(rho / product.inner);
+            self.correct(RESULT, alpha - product.added)?;
+            round.norm = self.add(RESIDUAL, RESIDUAL, -alpha, v, SHADOW)?[0].sqrt();
+            if round.has_met_goal() {
+                break;
+            }
+            let Some(product) = self.probe([RESIDUAL, t, RESIDUAL], round, right)? else {
+                break;
+            };
+            if let Some(pace) = &mut self.pace {
+                pace.is_wild |= product.square.sqrt() > WILD * round.norm;
+            }
+            let omega = or_none(product.inner / product.square);
+            self.correct(RESULT, omega - product.added)?;
+            let [square, next] = self.add(RESIDUAL, RESIDUAL, -omega, t, SHADOW)?;
+            let beta = next / std::mem::replace(&mut rho, next) * alpha / omega;
+            round.note(square.sqrt());
+            if self.is_outpaced(round)? || !round.goes_on() || or_none(beta) == 0.0 {
+                break;
+            }
+            self.combine(
+                DIRECTION,
+                [(1.0, RESIDUAL), (beta, DIRECTION), (-beta * omega, v)],
+                SHADOW,
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Adds to the unknown what the cycle makes of `rhs`. Since the stencil is linear, the fall in the
+    /// residual is the stencil times that, and goes to `out`. None if the goal happens to be met.
+    ///
+    /// In f32 that fall would soon be lost in the roundings of the residual. So the result is magnified, and
+    /// the unknown is put back from a copy, for which a vector has just the room.
+    fn probe(
+        &mut self,
+        [rhs, out, with]: [Name; 3],
+        round: &mut Round,
+        right: f64,
+    ) -> Result<Option<Product>> {
+        (self.hierarchy).cycle(self.machine, [rhs, RESULT, SPARE], false)?;
+        let (gain, added) = match self.precision {
+            Precision::F64 => {
+                self.correct(RESULT, 1.0)?;
+                let norm = self.true_residual(out)?.get(self.norm);
+                if norm <= round.goal {
+                    round.norm = norm;
+                    return Ok(None);
+                }
+                (1.0, 1.0)
+            }
+            Precision::F32 => {
+                let gain = (LOUDNESS * right / round.norm).clamp(1.0, MOST_GAIN);
+                let gain = libm::scalbn(0.5, libm::frexp(gain).1);
+                self.set_aside(false)?;
+                self.correct(RESULT, gain)?;
+                self.true_residual(out)?;
+                self.set_aside(true)?;
+                (gain, 0.0)
+            }
+        };
+        let fall = [(1.0 / gain, RESIDUAL), (-1.0 / gain, out), (0.0, RESIDUAL)];
+        let [square, inner] = self.combine(out, fall, with)?;
+        Ok(Some(Product {
+            square,
+            inner,
+            added,
+        }))
+    }
+
+    /// Copies an unknown in f32 to the spare vector, or if it `restores`, back.
+    fn set_aside(&mut self, restores: bool) -> Result<()> {
+        self.has_changed |= restores;
+        self.hierarchy.levels[0].each(self.machine, Kind::Copy, |part, task| {
+            let (own, copy) = (self.unknown[part.slot], part.array(SPARE));
+            let (x, out) = if restores { (copy, own) } else { (own, copy) };
+            Task { x, out, ..task }
+        })
+    }
+}

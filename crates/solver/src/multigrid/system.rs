@@ -1,0 +1,231 @@
+//! What the parts of one solve share, and the tasks that they all run on the finest level.
+
+use std::rc::Rc;
+
+use anyhow::Result;
+use gridloom_stencil::ir::{Precision, Solve};
+
+use super::hierarchy::Hierarchy;
+use super::level::{CYCLE, Name};
+use super::machine::Machine;
+use super::pace::Pace;
+use super::remedies::Escalation;
+use super::right_side::limits;
+use super::scaling::Measured;
+use super::second_guess::{Original, Shift};
+use super::target::{Norm, Norms, Target};
+use crate::device::multigrid::{Array, Kind, Task};
+
+/// Roundings leave a residual that asks for up to so many units of the last digit.
+const AT_FLOOR: f64 = 4.0;
+/// A mean of up to this share of a residual does not show within a round.
+const STRAY: f64 = 1e-5;
+
+pub const RESIDUAL: Name = CYCLE[0];
+pub const RESULT: Name = CYCLE[1];
+
+/// How far a solve goes.
+#[derive(Clone, Copy)]
+pub struct Demands {
+    /// The share of the tolerance that it aims at.
+    pub strictness: f64,
+    pub at_most: u64,
+    /// A round ends once so many iterations have not halved its least residual.
+    pub patience: u64,
+    /// Whether it ends with a [`super::finish`].
+    pub finishes: bool,
+}
+
+/// One call of a solve. Norms are of the residual times `scale`.
+pub struct System<'a, 'm> {
+    pub machine: &'a mut Machine<'m>,
+    pub hierarchy: &'a mut Hierarchy,
+    pub solve: &'a Solve,
+    pub precision: Precision,
+    pub demands: Demands,
+    /// For each slot.
+    pub unknown: Vec<Array>,
+    pub residual: Vec<Array>,
+    pub scale: f64,
+    /// The mean of the residual, if no solution can change that.
+    pub mean: f64,
+    /// What roundings have added to each live row's right side, before `scale`.
+    pub offset: f64,
+    /// The one that the round follows. BiCGSTAB's products are weighted alike.
+    pub norm: Norm,
+    pub has_changed: bool,
+    /// Whether the right side is the first residual, and was stored as that when it was measured.
+    pub has_residual: bool,
+    pub iterations: u64,
+    /// While other levels might help a slow solve.
+    pub pace: Option<Pace>,
+    /// That for which the last round was cut short.
+    pub escalation: Option<Escalation>,
+    /// The iterations before the last round of BiCGSTAB.
+    pub round_began: u64,
+    pub last_target: Option<Target>,
+    /// While it runs from one.
+    pub second_guess: Option<(Rc<Original>, Shift)>,
+}
+
+impl<'a, 'm> System<'a, 'm> {
+    /// After so many `iterations`.
+    pub fn new(
+        machine: &'a mut Machine<'m>,
+        hierarchy: &'a mut Hierarchy,
+        (solve, precision): (&'a Solve, Precision),
+        iterations: u64,
+    ) -> Result<Self> {
+        Ok(Self {
+            unknown: machine.field(solve.field)?,
+            residual: machine.field(solve.residual)?,
+            pace: Some(Pace::new(solve.tolerance, hierarchy.is_on_trial(solve))),
+            machine,
+            hierarchy,
+            solve,
+            precision,
+            demands: Demands {
+                strictness: 1.0,
+                at_most: solve.at_most,
+                patience: u64::MAX,
+                finishes: solve.follows_roundings,
+            },
+            scale: 1.0,
+            mean: 0.0,
+            offset: 0.0,
+            norm: Norm::Plain,
+            has_changed: false,
+            has_residual: false,
+            iterations,
+            escalation: None,
+            round_began: iterations,
+            last_target: None,
+            second_guess: None,
+        })
+    }
+
+    pub fn is_symmetric(&self) -> bool {
+        self.hierarchy.nature.is_symmetric && self.solve.operator.is_star
+    }
+
+    pub fn nodes(&self) -> f64 {
+        self.hierarchy.levels[0].shape.nodes() as f64
+    }
+
+    pub fn has_time(&self) -> bool {
+        self.iterations < self.demands.at_most
+    }
+
+    /// What a vector's unit is of the unknown's.
+    pub fn unit(&self) -> f64 {
+        self.hierarchy.nature.scale / self.scale
+    }
+
+    /// Runs a task on the finest level, with those vectors as its `x`, `rhs`, `other`, `with` and `out`.
+    pub fn run(
+        &mut self,
+        kind: Kind,
+        sums: i64,
+        numbers: [f64; 3],
+        vectors: [Option<Name>; 5],
+    ) -> Result<()> {
+        let field = match kind {
+            Kind::Residual | Kind::Term => &self.residual,
+            _ => &self.unknown,
+        };
+        self.has_changed |= matches!(kind, Kind::Advance | Kind::Shift);
+        self.hierarchy.levels[0].each(self.machine, kind, |part, task| {
+            let arrays = vectors.map(|name| name.map_or(Array::default(), |name| part.array(name)));
+            let ([x, rhs, other, with, out], field) = (arrays, field[part.slot]);
+            Task {
+                sums,
+                numbers,
+                field,
+                x,
+                rhs,
+                other,
+                with,
+                out,
+                ..task
+            }
+        })
+    }
+
+    /// Has the stencil itself give the residual, puts it in `out`, and gives its norms.
+    pub fn true_residual(&mut self, out: Name) -> Result<Norms> {
+        self.machine.flush()?;
+        (self.machine.stages).residual(std::mem::take(&mut self.has_changed))?;
+        let nature = self.hierarchy.nature;
+        let takes_mean = nature.is_singular && self.is_symmetric();
+        let measure = |system: &mut Self| {
+            let numbers = [system.scale, system.mean, system.offset];
+            let vectors = [None, None, None, None, Some(out)];
+            system.run(Kind::Residual, 2 + i64::from(takes_mean), numbers, vectors)?;
+            system.machine.values()
+        };
+        let [plain, mut scaled, total, _] = measure(self)?;
+        // Every residual would have the same total, but for roundings. Near a floor those are a part of it that
+        // conjugate gradients cannot cut, and on which they would diverge.
+        if takes_mean {
+            let before = std::mem::replace(&mut self.mean, total / nature.live);
+            if (self.mean - before).abs() > STRAY * (plain / nature.live).sqrt() {
+                [_, scaled, ..] = measure(self)?;
+            }
+        }
+        Ok(Norms {
+            plain: plain.sqrt(),
+            scaled: scaled.sqrt(),
+        })
+    }
+
+    /// Sets the unknown to 0, outside obstacles.
+    pub fn clear(&mut self) -> Result<()> {
+        self.run(Kind::Shift, 0, [0.0; 3], [None; 5])
+    }
+
+    /// Sets the true residual, and gives its norms as it is written and as it is balanced.
+    pub fn look(&mut self) -> Result<[Norms; 2]> {
+        let balanced = self.true_residual(RESIDUAL)?;
+        Ok([self.as_written(Measured::Residual, balanced)?, balanced])
+    }
+
+    /// The change that the residual asks of the unknown, in units of its last digit.
+    pub fn last_digits(&mut self, residual: Norms) -> Result<f64> {
+        // The task measures the auxiliary field, so for a moment that is the unknown.
+        std::mem::swap(&mut self.unknown, &mut self.residual);
+        let ran = self.run(Kind::Residual, 1, [1.0 / self.unit(), 0.0, 0.0], [None; 5]);
+        std::mem::swap(&mut self.unknown, &mut self.residual);
+        let [square, ..] = ran.and_then(|()| self.machine.values())?;
+        Ok(residual.scaled / (limits(self.precision).0 * square.sqrt()))
+    }
+
+    pub fn is_at_floor(&mut self, residual: Norms) -> Result<bool> {
+        Ok(self.last_digits(residual)? <= AT_FLOOR)
+    }
+
+    /// Sets `out` to a sum of vectors, and gives its square and its product with `with`.
+    pub fn combine(&mut self, out: Name, terms: [(f64, Name); 3], with: Name) -> Result<[f64; 2]> {
+        let [x, rhs, other] = terms.map(|(_, name)| Some(name));
+        let first = if self.norm == Norm::Scaled { 2 } else { 0 };
+        self.run(
+            Kind::Combine,
+            first as i64 + 2,
+            terms.map(|(factor, _)| factor),
+            [x, rhs, other, Some(with), Some(out)],
+        )?;
+        let sums = self.machine.values()?;
+        Ok([sums[first], sums[first + 1]])
+    }
+
+    /// `out = a + factor * b`.
+    pub fn add(
+        &mut self,
+        out: Name,
+        a: Name,
+        factor: f64,
+        b: Name,
+        with: Name,
+    ) -> Result<[f64; 2]> {
+        self.combine(out, [(1.0, a), (factor, b), (0.0, a)], with)
+    }
+}
