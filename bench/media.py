@@ -1,4 +1,4 @@
-"""Counts the iterations of `solve` in media with jumps of 1000 to 1, for docs/solves.md.
+"""Counts the iterations of `solve` in media with jumps of 1000 to 1, for docs/multigrid.md.
 
 Any device gives the same counts.
 """
