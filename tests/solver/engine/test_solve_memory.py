@@ -38,6 +38,19 @@ def test_a_wall_in_one_material_needs_no_links(emulated, tmp_path):
     assert used(True) == pytest.approx(used(False), abs=0.05)
 
 
+def test_a_stretched_grid_needs_no_links(emulated, tmp_path):
+    """Some of its pairs are loose, but links would take several times as long."""
+
+    def problem(size):
+        own, left = conduction("0", size), "width(j) * dxx(p) + dyb(dyf(p) / width(j + 0.5))"
+        own["define"] = "width(e) = 1 / cosh(3 * (2 * e / ny - 1))^2"
+        own["update"]["solve"] = f"{left} = width(j)"
+        return own
+
+    used, _ = growth(emulated, tmp_path, problem, [[70, 120], [130, 120]])
+    assert used < 8
+
+
 @pytest.mark.parametrize(
     ("depth", "shift"),
     [("exp(-20 * ((x - 0.5)^2 + (y - 0.5)^2))", 0), ("exp(-200 * (x - 0.4)^2)", 1)],

@@ -80,6 +80,33 @@ def test_an_offset_leaves_the_differences_right(cpu, k):
     np.testing.assert_allclose(cpu.solve(problem).arrays["p"], in_f64(cpu, problem), 0, 0.01)
 
 
+def test_the_value_in_an_obstacle_does_not_pass_for_a_floor(cpu):
+    """The stencil is not definite, so the solve is slow."""
+
+    def solved(fill):
+        left = "dxb(k * k[1, 0] * dxf(p)) + dyb(k * k[0, 1] * dyf(p)) + 200 * k * p"
+        is_free = "(x - 0.47)^2 + (y - 0.52)^2 > 0.0225"
+        problem = steady(left, "k", size=[40, 40], k=is_free)
+        problem["fields"]["p"]["init"] = f"if({is_free}, 0, {fill})"
+        return cpu.solve(problem)
+
+    assert solved(-9999).record["solves"] == solved(0).record["solves"]
+
+
+def test_a_field_that_blows_up_does_not_pass_for_one_at_a_floor(cpu):
+    walls = {"all": "symmetric", "xmax": 0}
+    problem = steady("laplace(p) - 30 * dxb(p)", "exp(-80 * (x - 0.8)^2)", walls, [256, 64])
+    message = the_error(cpu.start(problem, status=1))
+    assert "of about" not in message and "not symmetric" in message
+
+
+@pytest.mark.parametrize("unit", [1e-24, 1e33])
+@pytest.mark.parametrize("left", ["laplace(p)", "laplace(p) - 20 * dxb(p)"])
+def test_a_field_may_lie_near_an_end_of_the_range(cpu, left, unit):
+    expected, found = (cpu.solve(steady(left, own)).arrays["p"] for own in (1, unit))
+    np.testing.assert_allclose(found / unit, expected, 0, 3e-4 * np.abs(expected).max())
+
+
 def through_grains(speed, jump, **keys):
     """One cycle of pairs makes its residual thousands of times larger."""
     grains = f"if(sin(0.12 * i) * sin(0.14 * j) > 0.3, {jump}, 1)"

@@ -167,6 +167,12 @@ def test_a_field_that_holds_a_divergence_hides_no_true_mean(refusal, stages):
     assert "the mean of its right side is not 0" in refusal(projection(stages), "run", status=1)
 
 
+def test_a_field_that_a_repeat_overwrites_hides_no_true_mean(refusal):
+    repeat = "{repeat: [{solve: laplace(p) = b, for: p}, b' = 1e-6 * (1 + s)], times: 2}"
+    text = projection(f"b' = dxb(1e12 * s), {repeat}, b' = 0")
+    assert "the mean of its right side is not 0" in refusal(text, "run", status=1)
+
+
 def test_all_ranks_fail_with_one_message(gridloom, tmp_path):
     (tmp_path / "p.yaml").write_text(solving("laplace(p) = 1", INSULATED))
     quick = {"OMPI_MCA_odls_base_sigkill_timeout": 0}

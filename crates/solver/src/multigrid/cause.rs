@@ -6,12 +6,14 @@ use gridloom_stencil::ir::Precision;
 use super::failure::{Failure, Fault};
 use super::right_side::limits;
 
+/// Residuals at a floor differ by less than this factor, and are no more times the right side.
+const GROWN: f64 = 30.0;
 /// So many further iterations may still be advised.
 const WORTH_WAITING: f64 = 2000.0;
 
 impl Failure {
-    /// What roundings have to do with it. If it `is_certain`, the residual is at their floor.
-    fn roundings(&self, is_certain: bool, unknown: &str) -> String {
+    /// What roundings have to do with it. The `floor` is theirs, if the residual is known to be at it.
+    fn roundings(&self, floor: Option<f64>, unknown: &str) -> String {
         let (precision, nature) = (self.precision.name(), &self.nature);
         let advice = match self.precision {
             _ if self.follows_roundings => "Use `precision: f64`.",
@@ -27,14 +29,11 @@ impl Failure {
                 number(nature.slack, 2)
             );
         }
-        if !is_certain {
+        let Some(floor) = floor.map(|floor| number(floor, 2)) else {
             return format!(
                 "The roundings of {precision} may allow no more on this grid. {advice}"
             );
-        }
-        // A tolerance must lie above most residuals at the floor, and not only the luckiest.
-        let latest = self.history[1..].iter().rev().take(3);
-        let floor = number(latest.map(|&(_, own)| own).fold(0.0, f64::max), 2);
+        };
         let found =
             format!("The roundings of {precision} leave a residual of about {floor} on this grid");
         match self.symptoms.is_lopsided {
@@ -56,6 +55,15 @@ impl Failure {
         is_weak && nature.is_symmetric && !nature.has_negative_mass
     }
 
+    /// The largest of the last residuals, if those are roundings. A tolerance must lie above most of them.
+    fn floor(&self) -> Option<f64> {
+        let rounds = || self.history[1..].iter().map(|&(_, residual)| residual);
+        let latest = rounds().rev().take(3).reduce(f64::max)?;
+        // Any residual lies in the last digits of a field that has blown up.
+        let has_grown = latest > GROWN * rounds().fold(1.0, f64::min);
+        (self.symptoms.is_at_floor && !has_grown).then_some(latest)
+    }
+
     /// Whether the last round ended at the `best` residual, and at a rate that would do.
     fn is_on_course(&self, best: f64) -> bool {
         let [.., (from, before), (to, last)] = self.history[..] else {
@@ -66,7 +74,7 @@ impl Failure {
     }
 
     pub(super) fn cause(&self, unknown: &str) -> String {
-        let (nature, symptoms) = (&self.nature, self.symptoms);
+        let nature = &self.nature;
         let residuals = self.history.iter().map(|&(_, residual)| residual);
         let best = residuals.fold(f64::INFINITY, f64::min);
         let is_falling = self.fault == Fault::Unfinished && self.is_on_course(best);
@@ -76,8 +84,8 @@ impl Failure {
             Precision::F64 => best < 1e-4,
         };
         let mut causes = vec![];
-        if symptoms.is_at_floor && !is_falling {
-            causes.push(self.roundings(true, unknown));
+        if let Some(floor) = self.floor().filter(|_| !is_falling) {
+            causes.push(self.roundings(Some(floor), unknown));
             // A stencil that is not definite may owe so large a field to a resonance.
             if is_near && !nature.has_negative_mass {
                 return causes.remove(0);
@@ -90,8 +98,13 @@ impl Failure {
         } else if self.fault != Fault::Diverged && !is_falling {
             let is_long = looks_definite && self.precision == Precision::F32;
             if is_near || is_long || self.is_slack() {
-                causes.push(self.roundings(false, unknown));
+                causes.push(self.roundings(None, unknown));
             }
+        }
+        if best <= self.tolerance && self.follows_roundings {
+            causes.push(format!(
+                "It met the tolerance, but `{unknown}` moved on when it was solved further. So some level of it hardly shows in the residual."
+            ));
         }
         if is_falling {
             causes.push("It may only need more iterations: raise `at_most`.".to_owned());

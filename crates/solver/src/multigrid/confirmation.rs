@@ -77,10 +77,10 @@ impl System<'_, '_> {
     /// From each of those second guesses, until one meets the tolerance. None if it comes back. Either
     /// way the field ends as it began.
     fn solve_again(&mut self, shifts: &[Shift], solved: &mut Solved) -> Result<Option<Astray>> {
-        let Some(original) = self.keep_original()? else {
+        let (original, mut astray) = (Rc::new(self.keep_original()?), None);
+        if !original.leaves_room(self.precision) {
             return Ok(None);
-        };
-        let (original, mut astray) = (Rc::new(original), None);
+        }
         for &shift in shifts {
             self.second_guess = Some((original.clone(), shift));
             let reach = self.solve_strictly(solved)?;
@@ -119,9 +119,7 @@ impl System<'_, '_> {
 
     /// A solve that stalls may leave the field worse than it was, and is then taken back.
     fn solve_further(&mut self, solved: &mut Solved) -> Result<Reach> {
-        let Some(original) = self.keep_original()? else {
-            return Ok(Reach::Tolerance);
-        };
+        let original = self.keep_original()?;
         let reach = self.solve_strictly(solved)?;
         let Some(residual) = self.residual_if_within()? else {
             self.restore(&original)?;

@@ -61,7 +61,7 @@ impl System<'_, '_> {
             if !self.is_at_floor(norms)? {
                 return Ok(None);
             }
-            finishes.before = self.keep_original()?;
+            finishes.before = Some(self.keep_original()?);
         }
         finishes.is_running = true;
         Ok(Some(finer(target)))

@@ -203,7 +203,7 @@ impl System<'_, '_> {
         Round::new(balanced.get(norm), goal, patience)
     }
 
-    /// It judges the way to the tolerance, however much further the solve aims.
+    /// It judges the way to the tolerance, however much further a confirmation aims.
     pub fn new_pace(&self, is_on_trial: bool) -> Pace {
         Pace::new(self.solve.tolerance, is_on_trial).short_of(self.demands.strictness)
     }

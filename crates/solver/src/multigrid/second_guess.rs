@@ -37,17 +37,23 @@ pub struct Original {
     largest: f64,
 }
 
-impl System<'_, '_> {
-    /// None if the field is so near an end of the precision's range that it leaves no room for a guess.
-    pub fn keep_original(&mut self) -> Result<Option<Original>> {
-        let (words, room) = match self.precision {
-            Precision::F32 => (1, 1e-25..1e25),
-            Precision::F64 => (2, 1e-250..1e250),
+impl Original {
+    /// Whether the field is far enough from both ends of the precision's range for a second guess.
+    pub fn leaves_room(&self, precision: Precision) -> bool {
+        let room = match precision {
+            Precision::F32 => 1e-25..1e25,
+            Precision::F64 => 1e-250..1e250,
         };
-        let largest = self.largest_difference(None, 1.0)?;
-        if !room.contains(&largest) {
-            return Ok(None);
-        }
+        room.contains(&self.largest)
+    }
+}
+
+impl System<'_, '_> {
+    pub fn keep_original(&mut self) -> Result<Original> {
+        let (words, largest) = (
+            self.precision.bytes() / 4,
+            self.largest_difference(None, 1.0)?,
+        );
         let mut copies = vec![];
         for part in &self.hierarchy.levels[0].parts {
             let (own, [_, rows, columns]) = (part.own, part.own.size());
@@ -61,7 +67,7 @@ impl System<'_, '_> {
             largest,
         };
         self.copy(&original, false)?;
-        Ok(Some(original))
+        Ok(original)
     }
 
     pub fn restore(&mut self, original: &Original) -> Result<()> {

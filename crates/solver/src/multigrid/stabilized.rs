@@ -102,33 +102,44 @@ impl System<'_, '_> {
         right: f64,
     ) -> Result<Option<Product>> {
         (self.hierarchy).cycle(self.machine, [rhs, RESULT, SPARE], false)?;
-        let (gain, added) = match self.precision {
-            Precision::F64 => {
-                self.correct(RESULT, 1.0)?;
-                let norm = self.true_residual(out)?.get(self.norm);
-                if norm <= round.goal {
-                    round.norm = norm;
-                    return Ok(None);
-                }
-                (1.0, 1.0)
+        if self.precision == Precision::F64 {
+            self.correct(RESULT, 1.0)?;
+            let norm = self.true_residual(out)?.get(self.norm);
+            if norm <= round.goal {
+                round.norm = norm;
+                return Ok(None);
             }
-            Precision::F32 => {
-                let gain = (LOUDNESS * right / round.norm).clamp(1.0, MOST_GAIN);
-                let gain = libm::scalbn(0.5, libm::frexp(gain).1);
-                self.set_aside(false)?;
-                self.correct(RESULT, gain)?;
-                self.true_residual(out)?;
-                self.set_aside(true)?;
-                (gain, 0.0)
-            }
-        };
+            return self.product([out, with], 1.0, 1.0).map(Some);
+        }
+        let wanted = (LOUDNESS * right / round.norm).clamp(1.0, MOST_GAIN);
+        let mut gain = libm::scalbn(0.5, libm::frexp(wanted).1);
+        self.set_aside(false)?;
+        // A field near the end of the range has no room for that.
+        if !self.residual_with(out, gain)? {
+            gain = 1.0;
+            self.residual_with(out, gain)?;
+        }
+        self.product([out, with], gain, 0.0).map(Some)
+    }
+
+    /// Sets `out` to the residual with so many times the cycle's result added, and says whether that is finite.
+    /// The unknown is then put back.
+    fn residual_with(&mut self, out: Name, gain: f64) -> Result<bool> {
+        self.correct(RESULT, gain)?;
+        let norms = self.true_residual(out)?;
+        self.set_aside(true)?;
+        Ok(norms.plain.is_finite())
+    }
+
+    /// From such a residual in `out`, which it overwrites.
+    fn product(&mut self, [out, with]: [Name; 2], gain: f64, added: f64) -> Result<Product> {
         let fall = [(1.0 / gain, RESIDUAL), (-1.0 / gain, out), (0.0, RESIDUAL)];
         let [square, inner] = self.combine(out, fall, with)?;
-        Ok(Some(Product {
+        Ok(Product {
             square,
             inner,
             added,
-        }))
+        })
     }
 
     /// Copies an unknown in f32 to the spare vector, or if it `restores`, back.

@@ -189,13 +189,14 @@ impl<'a, 'm> System<'a, 'm> {
         Ok([self.as_written(Measured::Residual, balanced)?, balanced])
     }
 
-    /// The change that the residual asks of the unknown, in units of its last digit.
+    /// The change that the residual asks of the unknown, in units of its last digit. Values in obstacles do not
+    /// count. It overwrites the result of the cycle.
     pub fn last_digits(&mut self, residual: Norms) -> Result<f64> {
-        // The task measures the auxiliary field, so for a moment that is the unknown.
-        std::mem::swap(&mut self.unknown, &mut self.residual);
-        let ran = self.run(Kind::Residual, 1, [1.0 / self.unit(), 0.0, 0.0], [None; 5]);
-        std::mem::swap(&mut self.unknown, &mut self.residual);
-        let [square, ..] = ran.and_then(|()| self.machine.values())?;
+        let only_out = [None, None, None, None, Some(RESULT)];
+        self.run(Kind::Compare, 2, [1.0 / self.unit(), 0.0, 0.0], only_out)?;
+        self.machine.values()?;
+        self.run(Kind::Combine, 2, [1.0, 0.0, 0.0], [Some(RESULT); 5])?;
+        let [square, ..] = self.machine.values()?;
         Ok(residual.scaled / (limits(self.precision).0 * square.sqrt()))
     }
 

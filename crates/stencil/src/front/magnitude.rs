@@ -5,6 +5,9 @@ use std::collections::BTreeMap;
 use crate::ir::graph::{Graph, Limit, Outputs};
 use crate::ir::{Binary, FieldId, Op, Unary, ValueId};
 
+/// A value is followed through a chain of so many fields.
+const MOST_FIELDS: usize = 3;
+
 /// See [`crate::ir::Term::Magnitude`]. For `(a - b) * c` it is `(|a| + |b|) * |c|`.
 pub fn magnitude(graph: &mut Graph, root: ValueId) -> ValueId {
     use Binary::{Add, Div, Mul, Sub};
@@ -45,14 +48,23 @@ pub fn magnitude(graph: &mut Graph, root: ValueId) -> ValueId {
 }
 
 /// `root`, with a field that merely holds a value replaced by that value, as after `b' = dxb(u) + dyb(v)`.
-/// `written` has the outputs of the step's stages so far.
+/// `written` has the outputs of the stages before it.
 pub fn unfolded(graph: &mut Graph, root: ValueId, written: &[Outputs]) -> Result<ValueId, Limit> {
+    through(graph, root, written, MOST_FIELDS)
+}
+
+fn through(
+    graph: &mut Graph,
+    root: ValueId,
+    written: &[Outputs],
+    fields: usize,
+) -> Result<ValueId, Limit> {
     let own = reads(graph, root);
     graph.rewrite(root, |graph, leaf| {
         let Op::Read(field, _) = leaf else {
             return Ok(None);
         };
-        if own.contains(&(field, true)) {
+        if fields == 0 || own.contains(&(field, true)) {
             return Ok(None);
         }
         let value_in = |outputs: &Outputs, field| {
@@ -69,7 +81,7 @@ pub fn unfolded(graph: &mut Graph, root: ValueId, written: &[Outputs]) -> Result
         };
         match reads(graph, value).iter().any(has_changed) {
             true => Ok(None),
-            false => unfolded(graph, value, &written[..stage]).map(Some),
+            false => through(graph, value, &written[..stage], fields - 1).map(Some),
         }
     })
 }

@@ -9,13 +9,13 @@ use super::parser::{self, Form};
 use super::scope::Role;
 use super::site::Site;
 use super::step::{Auxiliary, Lowered, Step};
-use super::terms::Scaled;
+use super::terms::{Scaled, rounding};
 use super::update::add_idle_stage;
 use super::walls::Wall;
 use super::{Compiler, Faces, Place, finite};
 use crate::ir::graph::{FIELDS, Limit};
 use crate::ir::{
-    Binary, Factor, FieldId, Global, Globals, Image, Op, Operator, Solve, Term, ValueId,
+    Binary, Factor, FieldId, Global, Globals, Image, Op, Operator, Rule, Solve, Term, ValueId,
 };
 use crate::region::storage_axes;
 
@@ -110,7 +110,8 @@ impl Compiler {
             let difference = self.graph.binary(Binary::Sub, right, left);
             self.graph.binary(Binary::Mul, difference, row)
         });
-        let shown = match self.may_be_singular(&faces) {
+        // Unfolding makes every term dearer, and only a singular solve asks for the magnitude.
+        let shown = match self.may_be_singular(&equation.coefficients, &faces) {
             true => unfolded(&mut self.graph, written, &step.written).map_err(message)?,
             false => written,
         };
@@ -145,14 +146,17 @@ impl Compiler {
         step.push(&self.graph, &vec![(auxiliary, residual)])
     }
 
-    /// Whether none of those `faces` gives its field a value.
-    fn may_be_singular(&self, faces: &Faces) -> bool {
+    /// Whether it seems to have no shift, and none of the `faces` gives its unknown a value.
+    fn may_be_singular(&self, coefficients: &Coefficients, faces: &Faces) -> bool {
+        let guesses = Vec::from_iter(coefficients.values().map(|&id| self.guess(id)));
+        let size: f64 = guesses.iter().map(|guess| guess.abs()).sum();
+        let has_shift = guesses.iter().sum::<f64>().abs() > 8.0 * rounding(self.precision) * size;
+        let is_free = |(rule, wall): (Rule, Option<Wall>)| match wall {
+            Some(wall) => !matches!(wall, Wall::Value(_)),
+            None => rule.a == Factor::One,
+        };
         let axes = storage_axes(self.geometry.dimensions).iter();
-        axes.flat_map(|&axis| faces[axis])
-            .all(|(rule, wall)| match wall {
-                Some(wall) => !matches!(wall, Wall::Value(_)),
-                None => rule.a == Factor::One,
-            })
+        !has_shift && axes.flat_map(|&axis| faces[axis]).all(is_free)
     }
 
     /// The one of the `terms` that [`Global::Term`] asks for, or else the `other`.
@@ -226,23 +230,25 @@ impl Compiler {
         }
     }
 
-    /// See [`Operator::strengths`].
-    fn strengths(&self, coefficients: &Coefficients) -> [f64; 3] {
+    /// A coefficient in the middle of the grid, before any field has its values.
+    fn guess(&self, coefficient: ValueId) -> f64 {
         // Then `1 - k` does not vanish, and a factor `k` hardly sets one axis apart.
         const GUESS: f64 = 0.9;
         let middle = self.walls.size.map(|nodes| nodes as i64 / 2);
-        let guess = |id: ValueId| {
-            let mut formula = self.graph.formula(id);
-            for op in &mut formula.ops {
-                if matches!(op, Op::Global(_) | Op::Step) {
-                    *op = Op::Const(GUESS);
-                }
+        let mut formula = self.graph.formula(coefficient);
+        for op in &mut formula.ops {
+            if matches!(op, Op::Global(_) | Op::Step) {
+                *op = Op::Const(GUESS);
             }
-            formula.at(middle, &Globals::START, |_, _| GUESS)
-        };
+        }
+        formula.at(middle, &Globals::START, |_, _| GUESS)
+    }
+
+    /// See [`Operator::strengths`].
+    fn strengths(&self, coefficients: &Coefficients) -> [f64; 3] {
         let strengths = [0, 1, 2].map(|axis| {
             let along = coefficients.iter().filter(|(offset, _)| offset[axis] != 0);
-            along.map(|(_, &id)| guess(id)).sum::<f64>().abs()
+            along.map(|(_, &id)| self.guess(id)).sum::<f64>().abs()
         });
         // That may be in an obstacle, which tells nothing.
         match strengths.iter().sum::<f64>().is_normal() {

@@ -55,7 +55,7 @@ pub struct Step {
     pub(super) repeats: Vec<Repeat>,
     /// The terms of each solve.
     pub(super) operators: Vec<Vec<ValueId>>,
-    /// What each stage writes. A solve's unknown is there too, as its own value.
+    /// What each stage has written since the last repeat began. A solve's unknown is there too, as its own value.
     pub(super) written: Vec<Outputs>,
     declared: usize,
 }

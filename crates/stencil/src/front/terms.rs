@@ -201,7 +201,7 @@ impl Compiler {
     }
 }
 
-fn rounding(precision: Precision) -> f64 {
+pub(super) fn rounding(precision: Precision) -> f64 {
     match precision {
         Precision::F32 => f32::EPSILON.into(),
         Precision::F64 => f64::EPSILON,

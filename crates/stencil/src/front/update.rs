@@ -170,6 +170,8 @@ impl Compiler {
                     add_idle_stage(step);
                 }
                 let first = step.stages.len();
+                // A later stage of the repeat may overwrite those.
+                step.written.clear();
                 for stage in stages {
                     self.lower(step, stage, integrator, site)?;
                 }
