@@ -232,6 +232,14 @@ def test_the_kernels_change_no_bit(cpu, gpu, precision, boundary):
     assert_same_solve(gpu.solve(problem), expected)
 
 
+def test_a_field_that_leaves_no_room_for_a_second_guess_is_taken_as_it_is(cpu, gpu):
+    problem = flat("laplace(p) - dxb(p)", {"all": "symmetric", "x": 1e-28}, size=[19, 11])
+    problem |= {"precision": "f32", "steps": 2}
+    expected = cpu.solve(problem)
+    assert confirming(expected) == 0
+    assert_same_solve(gpu.solve(problem), expected)
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("kind", CONFIRMED)
 def test_a_gpu_changes_no_bit(cpu, gpu, kind):

@@ -66,6 +66,11 @@ def test_the_floor_that_a_message_names_can_be_met(cpu):
     assert 0.5 * float(floor) < residual(cpu.solve(problem))
 
 
+def test_a_solve_that_is_cut_short_at_its_floor_asks_for_more_iterations(cpu):
+    message = the_error(cpu.start(steady("laplace(p)", 1, at_most=5), status=1))
+    assert "raise `at_most`" in message and "f64" not in message
+
+
 def test_a_field_that_roundings_keep_moving_fails(cpu):
     problem = steady("laplace(p)", 1, {"xmin": 0, "xmax": "symmetric"}, [3000])
     assert "`p` does not settle. Use `precision: f64`" in the_error(cpu.start(problem, status=1))

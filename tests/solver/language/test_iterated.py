@@ -147,17 +147,25 @@ def projection(stages):
     return (
         "grid: {size: [24, 19], spacing: 0.3}\nsteps: 1\nboundary: periodic\n"
         "fields: {p: {}, b: {}, c: {}, u: {}, v: {}, s: {init: random(1)}}\n"
-        f"update: [u' = dyb(s) + 1e-12 * s, v' = -dxb(s), {stages}, {{solve: laplace(p) = b, for: p}}]"
+        f"update: [u' = dyb(s) + 1e-12 * s, v' = -dxb(s), {stages},"
+        " {solve: laplace(p) = b, for: p}]"
     )
 
 
-@pytest.mark.parametrize("stages", ["b' = dxb(u) + dyb(v)", "c' = dxb(u) + dyb(v), b' = c / 0.01"])
+@pytest.mark.parametrize(
+    "stages",
+    [
+        "b' = dxb(u) + dyb(v)",
+        "c' = dxb(u) + dyb(v), b' = c / 0.01",
+        "b' = dxb(u) + dyb(v), {repeat: [{solve: laplace(c) = b, for: c}], times: 2}",
+    ],
+)
 def test_the_roundings_of_a_divergence_show_through_a_field_that_holds_it(
     gridloom, tmp_path, stages
 ):
     (tmp_path / "p.yaml").write_text(projection(stages))
     run = json.loads(gridloom("run", "p.yaml", "--devices", "cpu", "--json").stdout)
-    assert run["solves"][0]["iterations"] > 0 and run["solves"][0]["residual"] <= 1e-8
+    assert run["solves"][-1]["iterations"] > 0 and run["solves"][-1]["residual"] <= 1e-8
 
 
 @pytest.mark.parametrize(

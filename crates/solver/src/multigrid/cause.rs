@@ -6,7 +6,7 @@ use gridloom_stencil::ir::Precision;
 use super::failure::{Failure, Fault};
 use super::right_side::limits;
 
-/// Residuals at a floor differ by less than this factor, and are no more times the right side.
+/// A residual at a floor is within this factor of the least one after a round, and of the right side.
 const GROWN: f64 = 30.0;
 /// So many further iterations may still be advised.
 const WORTH_WAITING: f64 = 2000.0;
@@ -55,13 +55,12 @@ impl Failure {
         is_weak && nature.is_symmetric && !nature.has_negative_mass
     }
 
-    /// The largest of the last residuals, if those are roundings. A tolerance must lie above most of them.
-    fn floor(&self) -> Option<f64> {
+    /// The largest of the last residuals, unless they have grown. Any residual lies in the last digits of a
+    /// field that has blown up.
+    fn plateau(&self) -> Option<f64> {
         let rounds = || self.history[1..].iter().map(|&(_, residual)| residual);
         let latest = rounds().rev().take(3).reduce(f64::max)?;
-        // Any residual lies in the last digits of a field that has blown up.
-        let has_grown = latest > GROWN * rounds().fold(1.0, f64::min);
-        (self.symptoms.is_at_floor && !has_grown).then_some(latest)
+        (latest <= GROWN * rounds().fold(1.0, f64::min)).then_some(latest)
     }
 
     /// Whether the last round ended at the `best` residual, and at a rate that would do.
@@ -77,14 +76,21 @@ impl Failure {
         let nature = &self.nature;
         let residuals = self.history.iter().map(|&(_, residual)| residual);
         let best = residuals.fold(f64::INFINITY, f64::min);
-        let is_falling = self.fault == Fault::Unfinished && self.is_on_course(best);
+        let floor = self.plateau().filter(|_| self.symptoms.is_at_floor);
+        let may_settle = self.follows_roundings && floor.is_some();
+        let is_falling = self.fault == Fault::Unfinished && (may_settle || self.is_on_course(best));
         let looks_definite = nature.is_symmetric && !nature.has_negative_mass;
         let is_near = match self.precision {
             Precision::F32 => best < 0.1,
             Precision::F64 => best < 1e-4,
         };
         let mut causes = vec![];
-        if let Some(floor) = self.floor().filter(|_| !is_falling) {
+        if best <= self.tolerance && self.follows_roundings && floor.is_none() {
+            causes.push(format!(
+                "It met the tolerance, but `{unknown}` moved on when it was solved further. So some level of it hardly shows in the residual: try `precision: f64`."
+            ));
+        }
+        if let Some(floor) = floor.filter(|_| !is_falling) {
             causes.push(self.roundings(Some(floor), unknown));
             // A stencil that is not definite may owe so large a field to a resonance.
             if is_near && !nature.has_negative_mass {
@@ -97,14 +103,9 @@ impl Failure {
             ));
         } else if self.fault != Fault::Diverged && !is_falling {
             let is_long = looks_definite && self.precision == Precision::F32;
-            if is_near || is_long || self.is_slack() {
+            if (is_near && self.plateau().is_some()) || is_long || self.is_slack() {
                 causes.push(self.roundings(None, unknown));
             }
-        }
-        if best <= self.tolerance && self.follows_roundings {
-            causes.push(format!(
-                "It met the tolerance, but `{unknown}` moved on when it was solved further. So some level of it hardly shows in the residual."
-            ));
         }
         if is_falling {
             causes.push("It may only need more iterations: raise `at_most`.".to_owned());

@@ -77,10 +77,10 @@ impl System<'_, '_> {
     /// From each of those second guesses, until one meets the tolerance. None if it comes back. Either
     /// way the field ends as it began.
     fn solve_again(&mut self, shifts: &[Shift], solved: &mut Solved) -> Result<Option<Astray>> {
-        let (original, mut astray) = (Rc::new(self.keep_original()?), None);
-        if !original.leaves_room(self.precision) {
+        let Some(original) = self.keep_for_second_guess()? else {
             return Ok(None);
-        }
+        };
+        let (original, mut astray) = (Rc::new(original), None);
         for &shift in shifts {
             self.second_guess = Some((original.clone(), shift));
             let reach = self.solve_strictly(solved)?;

@@ -62,7 +62,7 @@ impl System<'_, '_> {
     }
 
     /// The scaled norm has a floor of its own, which may lie above the tolerance. That counts once the
-    /// residual `has_levelled` off.
+    /// residual `has_levelled` off, by [`Self::last_digits`].
     pub fn meets(&mut self, target: &Target, norms: Norms, has_levelled: bool) -> Result<bool> {
         let is_within = target.relative(norms).plain <= target.tolerance;
         Ok(target.is_met(norms) || (is_within && has_levelled && self.last_digits(norms)? <= 1.0))
@@ -132,8 +132,8 @@ impl System<'_, '_> {
                 true => strikes > 0 || conjugate.is_none(),
                 false => strikes > 1 || self.is_overdue(),
             };
-            // No other levels would get below a floor.
-            let has_failed = has_failed && !self.is_at_floor(norms)?;
+            // No other levels would get below a floor, unless that is of a field that has blown up.
+            let has_failed = has_failed && !(distance < 1.0 && self.is_at_floor(norms)?);
             let mut is_remade = escalation.is_some();
             if let Some(to) = escalation {
                 self.hierarchy.escalate(self.machine, self.solve, to)?;

@@ -37,23 +37,26 @@ pub struct Original {
     largest: f64,
 }
 
-impl Original {
-    /// Whether the field is far enough from both ends of the precision's range for a second guess.
-    pub fn leaves_room(&self, precision: Precision) -> bool {
-        let room = match precision {
+impl System<'_, '_> {
+    pub fn keep_original(&mut self) -> Result<Original> {
+        let largest = self.largest_difference(None, 1.0)?;
+        self.keep(largest)
+    }
+
+    /// None if the field is so near an end of the precision's range that it leaves no room for a guess.
+    pub fn keep_for_second_guess(&mut self) -> Result<Option<Original>> {
+        let room = match self.precision {
             Precision::F32 => 1e-25..1e25,
             Precision::F64 => 1e-250..1e250,
         };
-        room.contains(&self.largest)
+        let largest = self.largest_difference(None, 1.0)?;
+        room.contains(&largest)
+            .then(|| self.keep(largest))
+            .transpose()
     }
-}
 
-impl System<'_, '_> {
-    pub fn keep_original(&mut self) -> Result<Original> {
-        let (words, largest) = (
-            self.precision.bytes() / 4,
-            self.largest_difference(None, 1.0)?,
-        );
+    fn keep(&mut self, largest: f64) -> Result<Original> {
+        let words = self.precision.bytes() / 4;
         let mut copies = vec![];
         for part in &self.hierarchy.levels[0].parts {
             let (own, [_, rows, columns]) = (part.own, part.own.size());
@@ -67,6 +70,8 @@ impl System<'_, '_> {
             largest,
         };
         self.copy(&original, false)?;
+        // A device may hold that task back, and the copy can be dropped at any time.
+        self.machine.flush()?;
         Ok(original)
     }
 

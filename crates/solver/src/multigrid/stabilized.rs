@@ -90,8 +90,8 @@ impl System<'_, '_> {
         Ok(())
     }
 
-    /// Adds to the unknown what the cycle makes of `rhs`. Since the stencil is linear, the fall in the
-    /// residual is the stencil times that, and goes to `out`. None if the goal happens to be met.
+    /// Tries what the cycle makes of `rhs` on the unknown. Since the stencil is linear, the fall in the residual
+    /// is the stencil times that, and goes to `out`. In f64 it stays added, and None says that it has met the goal.
     ///
     /// In f32 that fall would soon be lost in the roundings of the residual. So the result is magnified, and
     /// the unknown is put back from a copy, for which a vector has just the room.

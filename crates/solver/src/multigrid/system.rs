@@ -166,7 +166,7 @@ impl<'a, 'm> System<'a, 'm> {
         let [plain, mut scaled, total, _] = measure(self)?;
         // Every residual would have the same total, but for roundings. Near a floor those are a part of it that
         // conjugate gradients cannot cut, and on which they would diverge.
-        if takes_mean {
+        if takes_mean && total.is_finite() {
             let before = std::mem::replace(&mut self.mean, total / nature.live);
             if (self.mean - before).abs() > STRAY * (plain / nature.live).sqrt() {
                 [_, scaled, ..] = measure(self)?;
@@ -190,7 +190,7 @@ impl<'a, 'm> System<'a, 'm> {
     }
 
     /// The change that the residual asks of the unknown, in units of its last digit. Values in obstacles do not
-    /// count. It overwrites the result of the cycle.
+    /// count. Collective, and it overwrites the result of the cycle.
     pub fn last_digits(&mut self, residual: Norms) -> Result<f64> {
         let only_out = [None, None, None, None, Some(RESULT)];
         self.run(Kind::Compare, 2, [1.0 / self.unit(), 0.0, 0.0], only_out)?;
@@ -200,6 +200,7 @@ impl<'a, 'm> System<'a, 'm> {
         Ok(residual.scaled / (limits(self.precision).0 * square.sqrt()))
     }
 
+    /// By [`Self::last_digits`].
     pub fn is_at_floor(&mut self, residual: Norms) -> Result<bool> {
         Ok(self.last_digits(residual)? <= AT_FLOOR)
     }

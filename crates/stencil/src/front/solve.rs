@@ -141,8 +141,7 @@ impl Compiler {
             confirms: limits.confirms,
             operator,
         });
-        let own = self.graph.intern(Op::Read(field, [0; 3]));
-        step.written.push(vec![(field, own)]);
+        step.note_changes(&mut self.graph, [field]);
         step.push(&self.graph, &vec![(auxiliary, residual)])
     }
 

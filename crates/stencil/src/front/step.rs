@@ -55,7 +55,7 @@ pub struct Step {
     pub(super) repeats: Vec<Repeat>,
     /// The terms of each solve.
     pub(super) operators: Vec<Vec<ValueId>>,
-    /// What each stage has written since the last repeat began. A solve's unknown is there too, as its own value.
+    /// The outputs of each stage so far, and the changes that were noted between them.
     pub(super) written: Vec<Outputs>,
     declared: usize,
 }
@@ -88,6 +88,16 @@ impl Step {
         self.stages.push(self.lowering.stage(graph, outputs)?);
         self.written.push(outputs.clone());
         Ok(())
+    }
+
+    /// Of `fields` that get values which no formula gives.
+    pub(super) fn note_changes(
+        &mut self,
+        graph: &mut Graph,
+        fields: impl IntoIterator<Item = FieldId>,
+    ) {
+        let itself = |field| (field, graph.intern(Op::Read(field, [0; 3])));
+        self.written.push(fields.into_iter().map(itself).collect());
     }
 
     pub(super) fn field(&mut self, auxiliary: Auxiliary) -> FieldId {

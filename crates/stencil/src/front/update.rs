@@ -6,7 +6,7 @@ use super::solve::{Equation, Limits};
 use super::step::{Auxiliary, Integrator, Statements, Step};
 use super::{Compiler, Method, Place, Value, whole};
 use crate::ir::graph::REDUCTIONS;
-use crate::ir::{Binary, Op, Repeat, Stage, Until, ValueId};
+use crate::ir::{Binary, FieldId, Op, Repeat, Stage, Until, ValueId};
 
 /// A text, with a number of the caller's by which errors name it.
 #[derive(Clone, Copy, Debug)]
@@ -50,6 +50,16 @@ pub enum Checked<'a> {
         entry: usize,
         rounds: u64,
     },
+}
+
+impl Checked<'_> {
+    fn writes(&self) -> Vec<FieldId> {
+        match self {
+            Self::Statements(_, own) => Vec::from_iter(own.outputs.iter().map(|&(field, _)| field)),
+            Self::Solve(_, equation, _) => vec![equation.field],
+            Self::Repeat { stages, .. } => stages.iter().flat_map(Self::writes).collect(),
+        }
+    }
 }
 
 /// An error comes with the origin of the text that it is in.
@@ -170,8 +180,9 @@ impl Compiler {
                     add_idle_stage(step);
                 }
                 let first = step.stages.len();
-                // A later stage of the repeat may overwrite those.
-                step.written.clear();
+                // From the second round on, each has changed before any stage reads it.
+                let fields = stage.writes().into_iter().map(|field| site.field(field));
+                step.note_changes(&mut self.graph, fields);
                 for stage in stages {
                     self.lower(step, stage, integrator, site)?;
                 }
