@@ -169,15 +169,23 @@ def test_the_roundings_of_a_divergence_show_through_a_field_that_holds_it(
 
 
 @pytest.mark.parametrize(
-    "stages", ["b' = dxb(u) + dyb(v) + 1e-9", "b' = 1e-9 + dxb(u) + dyb(v), u' = 1e9 * s"]
+    "stages",
+    [
+        "b' = dxb(u) + dyb(v) + 1e-9",
+        "b' = 1e-9 + dxb(u) + dyb(v), u' = 1e9 * s",
+        "c' = 1e-9 + dxb(u) + dyb(v), b' = c, u' = 1e9 * s",
+    ],
 )
 def test_a_field_that_holds_a_divergence_hides_no_true_mean(refusal, stages):
     assert "the mean of its right side is not 0" in refusal(projection(stages), "run", status=1)
 
 
-def test_a_field_that_a_repeat_overwrites_hides_no_true_mean(refusal):
-    repeat = "{repeat: [{solve: laplace(p) = b, for: p}, b' = 1e-6 * (1 + s)], times: 2}"
+@pytest.mark.parametrize("stage", ["b' = 1e-6 * (1 + s)", "dt(c) = 1"])
+def test_a_field_that_a_repeat_overwrites_hides_no_true_mean(refusal, stage):
+    repeat = f"{{repeat: [{{solve: laplace(p) = b, for: p}}, {stage}], times: 2}}"
     text = projection(f"b' = dxb(1e12 * s), {repeat}, b' = 0")
+    if "dt" in stage:
+        text += "\nparams: {dt: 1}\nintegrator: {method: euler, after_each: b' = 1e-6 * (1 + s)}"
     assert "the mean of its right side is not 0" in refusal(text, "run", status=1)
 
 

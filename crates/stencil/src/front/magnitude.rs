@@ -81,7 +81,7 @@ fn through(
         };
         match reads(graph, value).iter().any(has_changed) {
             true => Ok(None),
-            false => through(graph, value, &written[..stage], fields - 1).map(Some),
+            false => through(graph, value, written, fields - 1).map(Some),
         }
     })
 }

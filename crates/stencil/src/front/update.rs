@@ -53,6 +53,14 @@ pub enum Checked<'a> {
 }
 
 impl Checked<'_> {
+    fn has_rates(&self) -> bool {
+        match self {
+            Self::Statements(_, own) => own.are_rates,
+            Self::Solve(..) => false,
+            Self::Repeat { stages, .. } => stages.iter().any(Self::has_rates),
+        }
+    }
+
     fn writes(&self) -> Vec<FieldId> {
         match self {
             Self::Statements(_, own) => Vec::from_iter(own.outputs.iter().map(|&(field, _)| field)),
@@ -181,7 +189,14 @@ impl Compiler {
                 }
                 let first = step.stages.len();
                 // From the second round on, each has changed before any stage reads it.
-                let fields = stage.writes().into_iter().map(|field| site.field(field));
+                let stages_run = integrator
+                    .1
+                    .iter()
+                    .filter(|_| stage.has_rates())
+                    .chain([stage]);
+                let fields = stages_run
+                    .flat_map(Checked::writes)
+                    .map(|field| site.field(field));
                 step.note_changes(&mut self.graph, fields);
                 for stage in stages {
                     self.lower(step, stage, integrator, site)?;
