@@ -6,11 +6,9 @@ use super::fall::Fall;
 use super::level::{CYCLE, Name};
 use super::round::{LINKED_DROP, Round};
 use super::routes::Wanted;
-use super::system::{RESIDUAL, RESULT, System};
+use super::system::{DIRECTION, RESIDUAL, RESULT, System};
 use super::target::{Norm, Norms};
 use crate::device::multigrid::Kind;
-
-const DIRECTION: Name = Name::Vector(3);
 
 /// What conjugate gradients keep from round to round.
 pub struct Conjugate {

@@ -20,16 +20,15 @@ pub const PATIENCE: u64 = 10;
 /// What the finishes of a solve have shown.
 #[derive(Default)]
 pub struct Finishes {
-    is_running: bool,
     has_run: bool,
     /// The field before the last round, if that has gone all the way from a floor above the tolerance.
     before: Option<Original>,
 }
 
 impl Finishes {
-    /// After any round, which may have been cut short for other levels.
+    /// After each, which may have been cut short for other levels.
     pub fn note(&mut self, round: &Round, is_cut_short: bool) {
-        self.has_run |= std::mem::take(&mut self.is_running) && !is_cut_short;
+        self.has_run |= !is_cut_short;
         self.before.take_if(|_| !round.is_complete());
     }
 }
@@ -63,7 +62,6 @@ impl System<'_, '_> {
             }
             finishes.before = Some(self.keep_original()?);
         }
-        finishes.is_running = true;
         Ok(Some(finer(target)))
     }
 }

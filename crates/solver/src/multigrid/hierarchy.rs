@@ -296,7 +296,7 @@ impl Hierarchy {
     fn needs_remedy(&self, machine: &mut Machine, solve: &Solve) -> Result<bool> {
         let (finest, nature) = (&self.levels[0], &self.nature);
         // In two axes links cost less, and a trial that fails would take a solve close to 20 iterations.
-        let has_three_axes = finest.shape.grid.size.iter().all(|&nodes| nodes > 1);
+        let has_three_axes = finest.shape.has_three_axes();
         Ok(match has_three_axes && solve.tolerance <= REVEALING {
             _ if self.remedy == Remedy::Aggregates => true,
             true => medium::rough_axes(machine, finest, nature)?.contains(&true),

@@ -179,7 +179,9 @@ impl System<'_, '_> {
             if let Some(state) = &mut conjugate {
                 state.check(balanced, !round.has_met_goal());
             }
-            finishes.note(&round, self.escalation.is_some());
+            if finish.is_some() {
+                finishes.note(&round, self.escalation.is_some());
+            }
         }
     }
 

@@ -56,6 +56,10 @@ impl Shape {
         self.grid.size.iter().map(|&nodes| nodes as usize).product()
     }
 
+    pub fn has_three_axes(&self) -> bool {
+        self.grid.size.iter().all(|&nodes| nodes > 1)
+    }
+
     /// Those that are halved, once for each face.
     pub fn nodes_on_mirrors(&self) -> usize {
         let on_faces = |axis: usize| {

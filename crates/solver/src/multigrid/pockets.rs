@@ -10,7 +10,7 @@ use super::hierarchy::Hierarchy;
 use super::level::CYCLE;
 use super::machine::Machine;
 use super::medium;
-use super::survey::Remedy;
+use super::survey::{MOST_NEGATIVE, Remedy};
 use super::terms::Diagonals;
 use crate::device::multigrid::{Kind, Task};
 
@@ -22,8 +22,6 @@ pub const SHARES: (f64, f64) = (1e-6, 1e-4);
 const SHOWN: f64 = 10.0;
 /// The least part of an axis's strength that is to be left without the diagonals.
 const FAIR: f64 = 0.25;
-/// With a mirror, weights below 0 may make up this share of the sum. An `antireflect` wall has some.
-const MOST_NEGATIVE: f64 = 0.03;
 /// A random walk takes more than so many steps to leave a pocket,
 const LEAST_WALK: f64 = 1e6;
 /// and more than so many times those in a uniform medium, since grains hold it up too.

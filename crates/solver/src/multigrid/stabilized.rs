@@ -5,7 +5,7 @@ use gridloom_stencil::ir::Precision;
 
 use super::level::{CYCLE, Name};
 use super::round::{LINKED_DROP, Round};
-use super::system::{RESIDUAL, RESULT, System};
+use super::system::{DIRECTION, RESIDUAL, RESULT, System};
 use crate::device::multigrid::{Kind, Task};
 
 /// A pocket magnifies roundings until the cycle is hardly linear, so BiCGSTAB starts afresh this often.
@@ -19,7 +19,6 @@ const LOUDNESS: f64 = 16.0;
 const MOST_GAIN: f64 = 1e12;
 
 const SPARE: Name = CYCLE[2];
-const DIRECTION: Name = Name::Vector(3);
 const SHADOW: Name = Name::Vector(4);
 const PRODUCTS: [Name; 2] = [Name::Vector(5), Name::Vector(6)];
 

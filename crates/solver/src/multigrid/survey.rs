@@ -11,8 +11,8 @@ use super::skew::Skew;
 use super::terms::{self, Diagonals};
 use crate::device::multigrid::{Kind, Task};
 
-/// Weights below 0 are many if they make up this share of all. An `antireflect` wall has fewer.
-const CENTRAL: f64 = 0.03;
+/// Weights below 0 are many if they make up over this share of all. An `antireflect` wall has fewer.
+pub const MOST_NEGATIVE: f64 = 0.03;
 /// One may be as low as minus this share of its row's mass, and the diagonal still dominates along that axis.
 const DOMINATED: f64 = 0.5;
 
@@ -148,7 +148,7 @@ impl Survey {
         let suits_aggregates = is_star && skew <= most_skew && negative == 0.0;
         let has_obstacles = has_gaps && (form.is_symmetric || is_obstructed);
         let is_porous = suits_aggregates && has_obstacles && medium::is_porous(machine, finest)?;
-        let has_three_axes = finest.shape.grid.size.iter().all(|&nodes| nodes > 1);
+        let has_three_axes = finest.shape.has_three_axes();
         // Links do in most such media, unless a mass is all that holds some pores.
         let tries_links = has_three_axes && !form.has_mass;
         let remedy = match (has_barriers, has_gaps) {
@@ -189,7 +189,7 @@ impl Survey {
                 false => 0.0,
             },
             has_negative_mass: negative > 0.0,
-            is_central: negative_weights > CENTRAL * strengths.iter().sum::<f64>(),
+            is_central: negative_weights > MOST_NEGATIVE * strengths.iter().sum::<f64>(),
             live,
             volume,
         };

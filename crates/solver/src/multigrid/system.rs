@@ -23,6 +23,7 @@ const STRAY: f64 = 1e-5;
 
 pub const RESIDUAL: Name = CYCLE[0];
 pub const RESULT: Name = CYCLE[1];
+pub const DIRECTION: Name = Name::Vector(3);
 
 /// How far a solve goes.
 #[derive(Clone, Copy)]
