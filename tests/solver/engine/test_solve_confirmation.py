@@ -69,6 +69,18 @@ def test_a_region_that_no_residual_shows_ends_the_run(cpu, kind):
     assert "cannot be confirmed: the residual is" in message and cause in message
 
 
+@pytest.mark.parametrize("weight", [5e-9, 2e-9, 1e-12])
+def test_a_level_that_f32_swallows_ends_the_run(cpu, weight):
+    """A solve stops once what the membrane lets through is lost beside the other fluxes."""
+    faces = [f"if(k == k{step}, 1, {weight})" for step in ([1, 0], [0, 1])]
+    left = "dxb({} * dxf(@)) + dyb({} * dyf(@))".format(*faces)
+    problem = flat(left.replace("@", "p"), k="(i - 30)^2 + (j - 30)^2 < 150") | {"precision": "f32"}
+    exact = 1 + np.outer(*(np.sin(np.pi * np.arange(1, n + 1) / (n + 1)) for n in (70, 61)))
+    problem["fields"]["e"] = {"init": exact, "boundary": AT_ONE}
+    problem["update"]["solve"] += f" + {left.replace('@', 'e')}"
+    assert "precision: f64" in the_error(cpu.start(problem, status=1))
+
+
 def test_ranks_fail_alike(cpu):
     failures = (cpu.start(spring(2), ranks=ranks, status=1) for ranks in (1, 3))
     one, three = (the_error(failure).splitlines()[:3] for failure in failures)

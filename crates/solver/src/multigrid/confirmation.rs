@@ -7,9 +7,10 @@
 use std::rc::Rc;
 
 use anyhow::Result;
+use gridloom_stencil::ir::Precision;
 
 use super::failure::{Disagreement, Fault};
-use super::second_guess::{Shift, nearness};
+use super::second_guess::{Shape, Shift, nearness};
 use super::solver::Solved;
 use super::system::{Demands, System};
 
@@ -22,6 +23,10 @@ const PATIENCE: u64 = 20;
 /// The last try's [`Astray::share`] may be so many times the nearness. Roundings near that would otherwise
 /// end a run at a step of their choosing.
 const LEEWAY: f64 = 2.0;
+
+/// Roundings can swallow what a tiny weight lets through, over a range of levels. A solve then stops at the end of
+/// that range from which it has come. So does a slow one. Guesses on both sides show such a range.
+const SIGNS: [f64; 2] = [1.0, -1.0];
 
 /// How far a solve got.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -51,38 +56,57 @@ impl System<'_, '_> {
             finishes: false,
         };
         let mut solved = first;
-        if self.solve_again(&[Shift::InSteps], &mut solved)?.is_none() {
+        if self.passes_at_once(&mut solved)? {
             return Ok(Ok(solved));
         }
         let reach = self.solve_further(&mut solved)?;
         // A pocket magnifies the roundings of a step that runs through it, and a solve may not recover.
-        let shifts: &[Shift] = match self.hierarchy.nature.is_singular {
-            true => &[Shift::InSteps],
-            false => &[Shift::InSteps, Shift::Even],
+        let shapes: &[Shape] = match self.hierarchy.nature.is_singular {
+            true => &[Shape::InSteps],
+            false => &[Shape::InSteps, Shape::Even],
         };
-        let Some(astray) = self.solve_again(shifts, &mut solved)? else {
-            return Ok(Ok(solved));
-        };
-        // A field that is far from a solution says nothing against one that is so near.
-        let is_void = (astray.reach, reach) == (Reach::Short, Reach::Stricter);
-        if is_void || astray.share <= LEEWAY * nearness(self.solve.tolerance) {
-            return Ok(Ok(solved));
+        for sign in SIGNS {
+            let Some(astray) = self.solve_again(shapes, sign, &mut solved)? else {
+                continue;
+            };
+            // A field that is far from a solution says nothing against one that is so near.
+            // Nor against one that has passed from the other side.
+            let is_void = astray.reach == Reach::Short && (reach == Reach::Stricter || sign < 0.0);
+            let is_near = astray.share <= LEEWAY * nearness(self.solve.tolerance);
+            if !is_void && !is_near {
+                return Ok(Err(Fault::Unconfirmed(Disagreement {
+                    residual: solved.residual,
+                    share: (astray.reach > Reach::Short).then_some(astray.share),
+                })));
+            }
         }
-        Ok(Err(Fault::Unconfirmed(Disagreement {
-            residual: solved.residual,
-            share: (astray.reach > Reach::Short).then_some(astray.share),
-        })))
+        Ok(Ok(solved))
+    }
+
+    fn passes_at_once(&mut self, solved: &mut Solved) -> Result<bool> {
+        let may_swallow = self.precision == Precision::F32 && self.hierarchy.doubt.has_tiny_weights;
+        for &sign in &SIGNS[..1 + usize::from(may_swallow)] {
+            if self.solve_again(&[Shape::InSteps], sign, solved)?.is_some() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// From each of those second guesses, until one meets the tolerance. None if it comes back. Either
     /// way the field ends as it began.
-    fn solve_again(&mut self, shifts: &[Shift], solved: &mut Solved) -> Result<Option<Astray>> {
+    fn solve_again(
+        &mut self,
+        shapes: &[Shape],
+        sign: f64,
+        solved: &mut Solved,
+    ) -> Result<Option<Astray>> {
         let Some(original) = self.keep_for_second_guess()? else {
             return Ok(None);
         };
         let (original, mut astray) = (Rc::new(original), None);
-        for &shift in shifts {
-            self.second_guess = Some((original.clone(), shift));
+        for &shape in shapes {
+            self.second_guess = Some((original.clone(), Shift { shape, sign }));
             let reach = self.solve_strictly(solved)?;
             if self.is_back()? {
                 astray = None;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use gridloom_stencil::ir::Precision;
 use gridloom_stencil::region::Region;
 
-use super::level::CYCLE;
+use super::level::{CYCLE, Part};
 use super::routes::Wanted;
 use super::system::System;
 use super::terms;
@@ -21,7 +21,14 @@ pub fn nearness(tolerance: f64) -> f64 {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Shift {
+pub struct Shift {
+    pub shape: Shape,
+    /// Up or down.
+    pub sign: f64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shape {
     /// Of all nodes alike. One coarse correction may undo that by luck, and a singular system cannot tell it.
     Even,
     /// With a step across each axis too.
@@ -83,14 +90,25 @@ impl System<'_, '_> {
 
     /// From the unknown, or if it `restores`, to it.
     fn copy(&mut self, original: &Original, restores: bool) -> Result<()> {
+        self.copy_unknown(original.words, restores, |part| {
+            original.copies[part.slot].0
+        })
+    }
+
+    /// The same with any `copy`, whose values have so many `words` of 4 bytes.
+    pub fn copy_unknown(
+        &mut self,
+        words: i32,
+        restores: bool,
+        copy: impl Fn(&Part) -> Array,
+    ) -> Result<()> {
         self.has_changed |= restores;
-        let words = original.words;
         let in_words = |array: Array| Array {
             strides: array.strides.map(|stride| stride * words),
             ..array
         };
         self.hierarchy.levels[0].each(self.machine, Kind::Copy, |part, mut task| {
-            let both = [self.unknown[part.slot], original.copies[part.slot].0].map(in_words);
+            let both = [self.unknown[part.slot], copy(part)].map(in_words);
             (task.x, task.out) = (both[usize::from(restores)], both[usize::from(!restores)]);
             (task.lo[2], task.hi[2]) = (task.lo[2] * words, task.hi[2] * words);
             task
@@ -105,12 +123,16 @@ impl System<'_, '_> {
         let size = finest.shape.grid.size.map(i64::from);
         let all = Region::of_size(size);
         let step = |&axis: &usize| all.along(axis, 0, (STEP_AT * size[axis] as f64).ceil() as i64);
-        let axes = self.machine.axes.iter().filter(|_| shift == Shift::InSteps);
+        let axes = self
+            .machine
+            .axes
+            .iter()
+            .filter(|_| shift.shape == Shape::InSteps);
         let whole = (!self.hierarchy.nature.is_singular).then_some(all);
         for shifted in Vec::from_iter(axes.map(step).chain(whole)) {
             finest.each(self.machine, Kind::Shift, |part, task| {
                 Task {
-                    numbers: [1.0, FAR * original.largest, 0.0],
+                    numbers: [1.0, shift.sign * FAR * original.largest, 0.0],
                     field: self.unknown[part.slot],
                     ..task
                 }
