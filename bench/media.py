@@ -9,6 +9,7 @@ import json
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
@@ -67,7 +68,7 @@ class Case:
     cross: float = 0
 
 
-def random_case(seed: int) -> Case:
+def random_case(seed: int, given_size: list[int] | None = None) -> Case:
     """Its sources balance, so that it needs no wall."""
     random = np.random.default_rng(seed)
 
@@ -75,7 +76,7 @@ def random_case(seed: int) -> Case:
         return choices[random.integers(len(choices))]
 
     size = np.geomspace(40, 1100, 999)[random.integers(999, size=2)].astype(int).tolist()
-    size = any_of([size] * 4 + [random.integers(12, 70, 3).tolist()])
+    size = given_size or any_of([size] * 4 + [random.integers(12, 70, 3).tolist()])
     nodes, noise = np.indices(size), random.random(size)
     layers = noise.ravel()[nodes[random.integers(len(size))] // any_of([1, 3, 8])] < 0.4
     grains = noise[tuple(nodes // any_of([1, 4, 5, 16]))] < 0.4
@@ -129,7 +130,23 @@ def porous_case(seed: int) -> Case:
     return dataclasses.replace(case, boundary=boundary, shift=0, source="0")
 
 
-KINDS = {"plain": random_case, "skewed": skewed_case, "tensor": tensor_case, "porous": porous_case}
+def long_case(seed: int) -> Case:
+    """That case on a rod or a strip with no obstacle, and with a smooth source in half of them."""
+    random = np.random.default_rng([seed, 4])
+    length = int(10 ** random.uniform(1.5, 6))
+    widths = random.integers(3, 20, int(length < 100_000 and random.random() < 0.3)).tolist()
+    case = dataclasses.replace(random_case(seed, [length, *widths]), blocked=None)
+    smooth = "(i / nx)^2 - mean((i / nx)^2)"
+    return dataclasses.replace(case, source=smooth) if seed % 2 else case
+
+
+KINDS: dict[str, Callable[[int], Case]] = {
+    "plain": random_case,
+    "skewed": skewed_case,
+    "tensor": tensor_case,
+    "porous": porous_case,
+    "long": long_case,
+}
 
 
 def iterations(gridloom: str, case: Case) -> int:

@@ -144,6 +144,11 @@ def test_f32_takes_twenty(cpu):
     assert iterations(cpu.solve(problem)) <= 20
 
 
+def past_pairs(size):
+    """The iterations of a solve that has given up pairs, which get a shorter trial in two axes."""
+    return range(5 if len(size) == 2 else 8, 21)
+
+
 @pytest.mark.parametrize("nodes", [1, 2])
 def test_a_thin_periodic_axis_takes_twenty(cpu, nodes):
     problem = box(blocks([90, nodes, 93], 2, 0.4, "harmonic"))
@@ -167,7 +172,7 @@ def test_a_thin_periodic_axis_takes_twenty(cpu, nodes):
 def test_a_gpu_changes_no_bit(cpu, gpu, kind, size):
     problem = with_diagonals(kind, size)
     expected = cpu.solve(problem)
-    assert iterations(expected) in range(8, 21)
+    assert iterations(expected) in past_pairs(size)
     assert_same_solve(gpu.solve(problem), expected)
 
 
@@ -185,7 +190,7 @@ def test_a_gpu_changes_no_bit(cpu, gpu, kind, size):
 def test_ranks_change_no_bit(cpu, kind, size, split):
     problem, ranks = with_diagonals(kind, size), np.prod([int(n) for n in split.split("x")])
     expected = cpu.solve(problem)
-    assert iterations(expected) in range(8, 21)
+    assert iterations(expected) in past_pairs(size)
     assert_same_solve(cpu.solve(problem, "--split", split, ranks=ranks), expected)
 
 

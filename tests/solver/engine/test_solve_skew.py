@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from solver.engine.media import blocks, conduction, free_nodes, obstructed, with_term
+from solver.engine.media import MEDIA, blocks, conduction, free_nodes, obstructed, with_term
 from solver.engine.runs import assert_same_bytes, assert_same_solve, iterations
 from solver.engine.systems import seeds, system
 
@@ -60,6 +60,12 @@ def test_grains_take_twenty_in_a_fast_flow(cpu, kind, peclet):
 )
 def test_grains_take_twenty_at_mirrors(cpu, size, width, share):
     assert iterations(cpu.solve(at_mirrors(size, width, share))) <= 20
+
+
+def test_geometric_means_count_as_jumps_in_a_fast_flow(cpu):
+    """They split a jump of 1000 into two of 32."""
+    problem = with_term(conduction(MEDIA["hole"], [301, 211], "geometric"), "- 30000 * dxb(p)")
+    assert iterations(cpu.solve(problem)) <= 12
 
 
 def around_a_body(size):

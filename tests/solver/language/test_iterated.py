@@ -81,8 +81,8 @@ WALLED = "dxb((i != 9 and i != 10) * dxf(p)) + dyb((i != 10) * dyf(p))"
         ),
         (
             "grid: {size: 40000, spacing: 1 / nx}\nsteps: 1\nfields: {p: {}}\n"
-            "update: {solve: laplace(p) = 1 + x, for: p}",
-            ["roundings of f64"],
+            "update: {solve: laplace(p) = 1 + x, for: p, tolerance: 1e-8}",
+            ["roundings of f64", "leave it out"],
         ),
         (solving("laplace(p) + 3 * p = random(1)"), ["not be definite", "It was 1 after 0"]),
         (
@@ -118,7 +118,9 @@ WALLED = "dxb((i != 9 and i != 10) * dxf(p)) + dyb((i != 10) * dyf(p))"
             ["weighted mean", "counts half for each `reflect` wall"],
         ),
         (
-            solving("if(i == 9, p, 1e12 * laplace(p)) = (i == 9) * (1 + y)"),
+            solving(
+                "if(i == 9, p, 1e12 * laplace(p)) = (i == 9) * (1 + y)", more="tolerance: 1e-8"
+            ),
             ["roundings of f64", "Give all rows one scale"],
         ),
         (

@@ -16,11 +16,14 @@ impl Failure {
     fn roundings(&self, floor: Option<f64>, unknown: &str) -> String {
         let (precision, nature) = (self.precision.name(), &self.nature);
         let advice = match self.precision {
-            _ if self.follows_roundings => "Use `precision: f64`.",
+            Precision::F32 if self.follows_roundings => "Use `precision: f64`.",
             Precision::F32 => {
                 "Leave `tolerance` out, so that it goes as far as they allow, or use `precision: f64`."
             }
-            Precision::F64 => "Raise `tolerance`.",
+            Precision::F64 if self.follows_roundings => {
+                "Raise `tolerance` if fewer digits will do."
+            }
+            Precision::F64 => "Raise `tolerance`, or leave it out.",
         };
         if self.is_slack() {
             return format!(
@@ -85,7 +88,8 @@ impl Failure {
             Precision::F64 => best < 1e-4,
         };
         let mut causes = vec![];
-        if best <= self.tolerance && self.follows_roundings && floor.is_none() {
+        let goes_further = self.follows_roundings && self.precision == Precision::F32;
+        if best <= self.tolerance && goes_further && floor.is_none() {
             causes.push(format!(
                 "It met the tolerance, but `{unknown}` moved on when it was solved further. So some level of it hardly shows in the residual: try `precision: f64`."
             ));

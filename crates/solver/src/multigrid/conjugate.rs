@@ -10,12 +10,18 @@ use super::system::{DIRECTION, RESIDUAL, RESULT, System};
 use super::target::{Norm, Norms};
 use crate::device::multigrid::Kind;
 
+/// The true residual can have a smooth part that no norm shows, and that the last direction is not orthogonal to.
+/// That would slow all further iterations. It shows in a beta that leaps to over this, and to so many times the last.
+const LEAP: (f64, f64) = (0.1, 8.0);
+
 /// What conjugate gradients keep from round to round.
 pub struct Conjugate {
     /// The last direction, and the spare vector of the cycle.
     vectors: [Name; 2],
     /// The last residual times what the cycle made of it. None starts afresh.
     energy: Option<f64>,
+    /// The share of the direction before it in the last one.
+    beta: f64,
     /// The plain norm that it takes the residual to have.
     plain: f64,
     /// Since it last started afresh.
@@ -26,6 +32,7 @@ impl Conjugate {
     pub const START: Self = Self {
         vectors: [DIRECTION, CYCLE[2]],
         energy: None,
+        beta: 0.0,
         plain: 0.0,
         fall: Fall::START,
     };
@@ -51,6 +58,7 @@ impl System<'_, '_> {
         if has_links {
             round.shorten(LINKED_DROP);
         }
+        let mut is_first = true;
         // The unknown takes two directions at a time, and this much of the last is still due.
         let mut due = None;
         while self.has_time() {
@@ -59,9 +67,14 @@ impl System<'_, '_> {
                 .cycle(self.machine, [RESIDUAL, RESULT, next], true)?;
             self.hierarchy.levels[0].exchange(self.machine, RESULT, Wanted::Faces)?;
             let [energy, ..] = self.machine.values()?;
+            if std::mem::take(&mut is_first) {
+                let most = f64::max(LEAP.0, LEAP.1 * state.beta);
+                state.energy.take_if(|before| energy > most * *before);
+            }
             let (beta, kept) = state
                 .energy
                 .map_or((0.0, RESULT), |before| (energy / before, last));
+            state.beta = beta;
             self.run(
                 Kind::Direct,
                 1,
@@ -97,7 +110,9 @@ impl System<'_, '_> {
                 Norm::Plain => state.plain,
                 Norm::Scaled => self.add(RESIDUAL, RESIDUAL, 0.0, RESIDUAL, RESIDUAL)?[0].sqrt(),
             });
-            if self.is_outpaced(round)? || (state.fall.has_relapsed(state.plain) && may_restart) {
+            let is_prone = self.is_long() && self.hierarchy.nature.is_singular;
+            let has_relapsed = state.fall.has_relapsed(state.plain, is_prone);
+            if self.is_outpaced(round)? || (has_relapsed && may_restart) {
                 state.energy = None;
                 break;
             }

@@ -23,10 +23,11 @@ impl Fall {
         least: None,
     };
 
-    /// Takes the residual's norm after an iteration.
-    pub fn has_relapsed(&mut self, norm: f64) -> bool {
+    /// Takes the residual's norm after an iteration. Where a relapse `is_likely`, it needs no fall before it.
+    pub fn has_relapsed(&mut self, norm: f64, is_likely: bool) -> bool {
         self.largest = self.largest.max(norm);
-        let is_steep = norm < self.largest * DEEP.min(libm::scalbn(1.0, -self.iterations));
+        let is_steep =
+            is_likely || norm < self.largest * DEEP.min(libm::scalbn(1.0, -self.iterations));
         self.iterations += 1;
         self.least = (self.least.map(|least| least.min(norm))).or(is_steep.then_some(norm));
         self.least.is_some_and(|least| norm > RELAPSE * least)

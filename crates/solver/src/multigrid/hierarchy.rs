@@ -104,12 +104,22 @@ impl Hierarchy {
         (self.nature, self.remedy) = (survey.nature, survey.remedy);
         self.strengths = survey.strengths;
         let start = match survey.minds_looseness {
+            true if self.is_rod_with_jumps(machine)? => Start::Finest,
             true => Start::Loose,
             false => Start::Nowhere,
         };
         self.coarsen(machine, solve, start, true)?;
         self.doubt = Doubt::of(machine, self, solve)?;
         machine.flush().map(Ok)
+    }
+
+    /// Links are exact there, and cost no more than pairs. Collective.
+    fn is_rod_with_jumps(&self, machine: &mut Machine) -> Result<bool> {
+        let finest = &self.levels[0];
+        let is_rod = finest.shape.axes() == 1;
+        Ok(is_rod
+            && self.remedy == Remedy::Links
+            && medium::has_jumps(machine, finest, &self.nature)?)
     }
 
     /// Puts any aside.
@@ -255,7 +265,8 @@ impl Hierarchy {
         }
         let mut number = 0;
         while !is_loose && number + 1 < self.levels.len() {
-            let own = match seeks_pockets || start == Start::Loose || self.nature.is_balanced {
+            let is_of_use = self.nature.is_balanced || self.nature.suits_aggregates;
+            let own = match seeks_pockets || start == Start::Loose || is_of_use {
                 true => looseness::of_pairs(machine, &self.levels, number)?,
                 false => Looseness::default(),
             };
@@ -296,7 +307,7 @@ impl Hierarchy {
     fn needs_remedy(&self, machine: &mut Machine, solve: &Solve) -> Result<bool> {
         let (finest, nature) = (&self.levels[0], &self.nature);
         // In two axes links cost less, and a trial that fails would take a solve close to 20 iterations.
-        let has_three_axes = finest.shape.has_three_axes();
+        let has_three_axes = finest.shape.axes() == 3;
         Ok(match has_three_axes && solve.tolerance <= REVEALING {
             _ if self.remedy == Remedy::Aggregates => true,
             true => medium::rough_axes(machine, finest, nature)?.contains(&true),

@@ -7,16 +7,13 @@ use super::conjugate::Conjugate;
 use super::failure::Fault;
 use super::finish::{self, Finishes};
 use super::pace::Pace;
+use super::progress::{History, Progress};
 use super::remedies::{Escalation, Outlook};
 use super::round::Round;
 use super::solver::Solved;
 use super::system::System;
 use super::target::{Norm, Norms, Target};
 
-/// A solve has stalled once so many rounds in a row have not cut the residual to this share.
-const PATIENCE: (u32, f64) = (3, 0.7);
-/// After a rise, a round does not count towards that if it cuts the residual to this share.
-const RECOVERY: f64 = 1e-3;
 /// A residual so many times the right side is past saving.
 const HOPELESS: f64 = 1e12;
 /// After one round, most second guesses are back once the residual has fallen to this share. A whole
@@ -24,9 +21,6 @@ const HOPELESS: f64 = 1e12;
 const LAST_STRETCH: f64 = 3e-2;
 /// Risky levels that take so many iterations for a round do not suit the solve, and others may.
 const LONGEST_ROUND: u64 = 50;
-
-/// The iterations and the true residual at the start of each round.
-pub type History = Vec<(u64, f64)>;
 
 impl System<'_, '_> {
     /// With the right side in the auxiliary field.
@@ -68,29 +62,32 @@ impl System<'_, '_> {
         Ok(target.is_met(norms) || (is_within && has_levelled && self.last_digits(norms)? <= 1.0))
     }
 
-    fn iterate(&mut self, target: &Target, history: &mut History) -> Result<Result<Solved, Fault>> {
-        let mut conjugate = self.is_symmetric().then_some(Conjugate::START);
-        let is_singular = self.hierarchy.nature.is_singular;
-        let (mut is_centred, mut best, mut strikes) = (!is_singular, f64::INFINITY, 0);
-        let [mut norms, mut balanced] = match self.has_residual {
+    /// As [`Self::look`], after it has dropped a guess that is far worse than none.
+    fn first_look(&mut self, target: &Target) -> Result<[Norms; 2]> {
+        let norms = match self.has_residual {
             true => [target.right; 2],
             false => self.look()?,
         };
-        if target.distance(norms) > HOPELESS && self.second_guess.is_none() {
+        if target.distance(norms[0]) > HOPELESS && self.second_guess.is_none() {
             self.clear()?;
-            [norms, balanced] = self.look()?;
+            return self.look();
         }
-        let mut finishes = Finishes::default();
+        Ok(norms)
+    }
+
+    fn iterate(&mut self, target: &Target, history: &mut History) -> Result<Result<Solved, Fault>> {
+        let mut conjugate = self.is_symmetric().then_some(Conjugate::START);
+        let is_singular = self.hierarchy.nature.is_singular;
+        let (mut progress, mut finishes) = (Progress::new(self.is_long()), Finishes::default());
+        let (mut is_centred, [mut norms, mut balanced]) = (!is_singular, self.first_look(target)?);
         loop {
             let (iterations, distance) = (self.iterations, target.distance(norms));
-            let is_falling = distance < PATIENCE.1 * best;
+            let is_falling = progress.is_falling(distance);
             // Even a good guess gets a round. Else an implicit step would lose every change that is
             // below the tolerance, and stand still.
             let has_tried = iterations > 0 || !history.is_empty() || norms.plain == 0.0;
-            let mut is_over = has_tried && self.meets(target, norms, !is_falling)?;
-            if self.demands.finishes {
-                is_over = self.is_finished(&mut finishes, (target, norms, is_over))?;
-            }
+            let are_met = has_tried && self.meets(target, norms, !is_falling)?;
+            let is_over = self.is_finished(&mut finishes, (target, norms, are_met), is_falling)?;
             if is_over && !is_centred {
                 self.centre()?;
                 (is_centred, [norms, balanced]) = (true, self.look()?);
@@ -99,60 +96,40 @@ impl System<'_, '_> {
             if is_over || (iterations > 0 && self.is_back()?) {
                 return Ok(Ok(self.solved(target.relative(norms).plain)));
             }
-            let is_recovering = history
-                .last()
-                .is_some_and(|&(_, last)| distance < RECOVERY * last);
+            progress.note(distance, history);
             history.push((iterations, distance));
-            strikes = if is_falling {
-                0
-            } else {
-                strikes + u32::from(!is_recovering)
-            };
-            best = best.min(distance);
             let escalation = self.escalation.take();
-            if escalation.is_some() {
-                (best, strikes) = (distance, 0);
+            if escalation.is_some() || (self.is_long() && history.len() == 2) {
+                progress.start_from(distance);
             }
             match distance {
                 _ if distance.is_nan() && iterations == 0 => return Ok(Err(Fault::Guess)),
                 _ if distance.is_nan() || distance > HOPELESS * history[0].1 => {
-                    if self.hierarchy.is_risky() {
-                        self.hierarchy.retreat(self.machine, self.solve)?;
-                        self.clear()?;
-                        return self.start_over(history);
-                    }
-                    return Ok(Err(Fault::Diverged));
+                    return self.after_divergence(history);
                 }
                 _ if !self.has_time() => return Ok(Err(Fault::Unfinished)),
-                _ if strikes == PATIENCE.0 => return Ok(Err(Fault::Stalled)),
+                _ if progress.has_stalled() => return Ok(Err(Fault::Stalled)),
                 _ => {}
             }
             // BiCGSTAB may spend a round on the residual that held nodes cause as they take their values.
             let has_failed = match self.is_symmetric() {
-                true => strikes > 0 || conjugate.is_none(),
-                false => strikes > 1 || self.is_overdue(),
+                true => progress.strikes > 0 || conjugate.is_none(),
+                false => progress.strikes > 1 || self.is_overdue(),
             };
             // No other levels would get below a floor, unless that is of a field that has blown up.
             let has_failed = has_failed && !(distance < 1.0 && self.is_at_floor(norms)?);
-            let mut is_remade = escalation.is_some();
-            if let Some(to) = escalation {
-                self.hierarchy.escalate(self.machine, self.solve, to)?;
-                // Links may be slow too.
-                let has_more = self.hierarchy.nature.suits_aggregates;
-                self.pace = has_more.then(|| self.new_pace(false));
-            } else if has_failed && self.hierarchy.retreat(self.machine, self.solve)? {
-                conjugate = self.is_symmetric().then_some(Conjugate::START);
-                (is_remade, best, strikes) = (true, distance, 0);
+            if self.remake(escalation, has_failed)? {
+                if !self.solve.operator.is_star || self.hierarchy.nature.is_skewed {
+                    // It notes this residual again.
+                    history.pop();
+                    return self.start_over(history);
+                }
+                if escalation.is_none() {
+                    conjugate = self.is_symmetric().then_some(Conjugate::START);
+                }
+                progress.start_from(distance);
             }
-            if is_remade && (!self.solve.operator.is_star || self.hierarchy.nature.is_skewed) {
-                // It notes this residual again.
-                history.pop();
-                return self.start_over(history);
-            }
-            let finish = match self.demands.finishes {
-                true => self.begin_finish(&mut finishes, target, norms)?,
-                false => None,
-            };
+            let finish = self.begin_finish(&mut finishes, (target, norms), is_falling)?;
             let mut round = self.new_round(target, finish.as_ref(), [norms, balanced]);
             if self.second_guess.is_some() && self.precision == Precision::F32 && history.len() == 2
             {
@@ -160,18 +137,17 @@ impl System<'_, '_> {
             }
             if let Some(state) = &mut conjugate {
                 // If fresh starts have gained nothing, the rises are those of a slow solve.
-                if !self.conjugate(state, &mut round, strikes == 0)? {
+                if !self.conjugate(state, &mut round, progress.strikes == 0)? {
                     conjugate = None;
                 }
             } else {
                 let right =
                     balanced.get(self.norm) * target.right.get(self.norm) / norms.get(self.norm);
-                self.stabilized(&mut round, right)?;
+                self.stabilized(&mut round, right, balanced)?;
             }
             // The mean goes before what is likely to be the last look at the residual.
-            let may_end =
-                round.has_met_goal() || self.demands.finishes || self.second_guess.is_some();
-            is_centred = !is_singular || may_end || conjugate.is_none();
+            let may_end = round.has_met_goal() || finish.is_some() || self.second_guess.is_some();
+            is_centred = !is_singular || may_end || self.goes_further() || conjugate.is_none();
             if is_singular && is_centred {
                 self.centre()?;
             }
@@ -179,10 +155,31 @@ impl System<'_, '_> {
             if let Some(state) = &mut conjugate {
                 state.check(balanced, !round.has_met_goal());
             }
-            if finish.is_some() {
-                finishes.note(&round, self.escalation.is_some());
-            }
+            let is_whole_finish = finish.is_some() && self.escalation.is_none();
+            finishes.note(&round, balanced.get(self.norm), is_whole_finish);
         }
+    }
+
+    /// Starts from 0 with other levels, if these were risky.
+    fn after_divergence(&mut self, history: &mut History) -> Result<Result<Solved, Fault>> {
+        if !self.hierarchy.is_risky() {
+            return Ok(Err(Fault::Diverged));
+        }
+        self.hierarchy.retreat(self.machine, self.solve)?;
+        self.clear()?;
+        self.start_over(history)
+    }
+
+    /// Takes better levels, or safer ones if the solve `has_failed` with these. Says whether there were any.
+    fn remake(&mut self, escalation: Option<Escalation>, has_failed: bool) -> Result<bool> {
+        let Some(to) = escalation else {
+            return Ok(has_failed && self.hierarchy.retreat(self.machine, self.solve)?);
+        };
+        self.hierarchy.escalate(self.machine, self.solve, to)?;
+        // Links may be slow too.
+        let has_more = self.hierarchy.nature.suits_aggregates;
+        self.pace = has_more.then(|| self.new_pace(false));
+        Ok(true)
     }
 
     /// It also sets the norm that the round follows.
@@ -202,12 +199,16 @@ impl System<'_, '_> {
             (norm, goal) = (Norm::Scaled, goal / norms.get(norm) * balanced.scaled);
         }
         self.norm = norm;
-        Round::new(balanced.get(norm), goal, patience)
+        let round = Round::new(balanced.get(norm), goal, patience);
+        match self.is_long() {
+            true => round.along(self.longest()),
+            false => round,
+        }
     }
 
     /// It judges the way to the tolerance, however much further a confirmation aims.
     pub fn new_pace(&self, is_on_trial: bool) -> Pace {
-        Pace::new(self.solve.tolerance, is_on_trial).short_of(self.demands.strictness)
+        (self.hierarchy.pace(self.solve, is_on_trial)).short_of(self.demands.strictness)
     }
 
     fn is_overdue(&self) -> bool {

@@ -56,8 +56,14 @@ impl Shape {
         self.grid.size.iter().map(|&nodes| nodes as usize).product()
     }
 
-    pub fn has_three_axes(&self) -> bool {
-        self.grid.size.iter().all(|&nodes| nodes > 1)
+    /// Those with more than one node.
+    pub fn axes(&self) -> usize {
+        self.grid.size.iter().filter(|&&nodes| nodes > 1).count()
+    }
+
+    /// The nodes along the longest axis.
+    pub fn longest(&self) -> f64 {
+        self.grid.size.into_iter().fold(1, i32::max).into()
     }
 
     /// Those that are halved, once for each face.

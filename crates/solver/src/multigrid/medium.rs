@@ -16,6 +16,8 @@ const PRUNED_EVENNESS: f64 = 5e-5;
 /// One below this share is at a jump. Obstacles in a medium with no jumps are left to pairs, which take
 /// a few more iterations but a fraction of the time.
 const JUMP: f64 = 1.0 / 40.0;
+/// Along a line, that is a face with under this share of two. A geometric mean splits 1000 to 1 into two such steps.
+const STEP: f64 = 1.0 / 30.0;
 const ANY_WEIGHT: f64 = f32::MIN_POSITIVE as f64;
 const ANY_SHARE: f64 = 2.0;
 const ANY_SKEW: f64 = f32::MAX as f64;
@@ -128,7 +130,7 @@ pub fn rough_axes(machine: &mut Machine, finest: &Level, nature: &Nature) -> Res
 /// Whether the medium is rough along some axis, or has a jump anywhere.
 pub fn has_jumps(machine: &mut Machine, finest: &Level, nature: &Nature) -> Result<bool> {
     Ok(rough_axes(machine, finest, nature)?.contains(&true)
-        || interfaces(machine, finest, nature.is_skewed, [ANY_WEIGHT, JUMP])?
+        || interfaces(machine, finest, nature.is_skewed, [ANY_WEIGHT, STEP])?
             .iter()
             .any(|&count| count > 0.0))
 }

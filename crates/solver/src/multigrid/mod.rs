@@ -29,7 +29,7 @@
 //! | `scaling` | Back from a balanced system to the one that was written |
 //! | `target` | How small the residual must be. Pure |
 //! | `doubt` | Whether a field that meets that may yet be wrong, and `confirmation` whether it is, from a `second_guess` |
-//! | `iteration` | When to stop, with `finish` how in f32 |
+//! | `iteration` | When to stop, with `progress` whether it stalls, and `finish` how at a floor |
 //! | `solver` | All that in order |
 //! | `failure` | What went wrong, with the likely `cause` from its `symptoms` |
 //!
@@ -56,6 +56,7 @@ mod machine;
 mod medium;
 mod pace;
 mod pockets;
+mod progress;
 mod remedies;
 mod right_side;
 mod round;

@@ -8,6 +8,8 @@ const FIRST: usize = 11;
 const SPAN: usize = 4;
 /// Levels that are only being tried, since they often do and cost less, are judged sooner.
 const FIRST_ON_TRIAL: usize = 7;
+/// In two axes, where other levels cost less, they are given up at this iteration if they are on course for so many.
+const EARLY: (usize, f64) = (4, 60.0);
 /// By this iteration, pairs have taken about as long as links would for the whole solve.
 const LATE: usize = 40;
 /// And so many as aggregates would.
@@ -18,6 +20,8 @@ const NEARLY: f64 = 5.0;
 pub struct Pace {
     /// Whether the cycle has been seen to magnify a residual, which needs no further trial.
     pub is_wild: bool,
+    /// Whether [`EARLY`] holds.
+    is_hasty: bool,
     first: usize,
     most: f64,
     /// By which a finer tolerance has moved the goal.
@@ -30,6 +34,7 @@ impl Pace {
     pub fn new(tolerance: f64, is_on_trial: bool) -> Self {
         Self {
             is_wild: false,
+            is_hasty: false,
             first: if is_on_trial { FIRST_ON_TRIAL } else { FIRST },
             most: MOST,
             allowance: (TOLERANCE / tolerance).max(1.0),
@@ -40,6 +45,12 @@ impl Pace {
     /// For a solve whose goal is this share of the one that counts.
     pub fn short_of(mut self, share: f64) -> Self {
         self.allowance /= share;
+        self
+    }
+
+    /// For a grid with so many `axes`.
+    pub fn in_axes(mut self, axes: usize) -> Self {
+        self.is_hasty = axes < 3 && self.first == FIRST_ON_TRIAL;
         self
     }
 
@@ -61,10 +72,18 @@ impl Pace {
     pub fn is_slow(&self) -> bool {
         let done = self.left.len();
         if done < self.first {
-            return self.is_wild && self.first < LATE;
+            let is_hopeless =
+                self.is_hasty && done == EARLY.0 && self.takes_over(EARLY.1, done - 1);
+            return (self.is_wild || is_hopeless) && self.first < LATE;
         }
-        let (before, now) = (self.left[done - 1 - SPAN], self.left[done - 1]);
-        now > (before - now) / SPAN as f64 * (self.most - done as f64).max(NEARLY)
+        self.takes_over(self.most, SPAN)
+    }
+
+    /// Whether it needs over so many iterations in all, at the rate of the last `span`.
+    fn takes_over(&self, most: f64, span: usize) -> bool {
+        let done = self.left.len();
+        let (before, now) = (self.left[done - 1 - span], self.left[done - 1]);
+        now > (before - now) / span as f64 * (most - done as f64).max(NEARLY)
     }
 }
 

@@ -9,6 +9,7 @@ use gridloom_stencil::ir::Solve;
 use super::hierarchy::{Hierarchy, Start};
 use super::machine::Machine;
 use super::medium;
+use super::pace::Pace;
 use super::survey::Remedy;
 use super::terms::{self, Diagonals};
 
@@ -35,6 +36,10 @@ impl Hierarchy {
     /// Whether it starts with levels that are only being tried.
     pub fn is_on_trial(&self, solve: &Solve) -> bool {
         self.nature.tries_pairs || self.nature.is_porous || !solve.operator.is_star
+    }
+
+    pub fn pace(&self, solve: &Solve, is_on_trial: bool) -> Pace {
+        Pace::new(solve.tolerance, is_on_trial).in_axes(self.levels[0].shape.axes())
     }
 
     /// Whether its levels need not be definite, as with skewed links or those of a stencil with diagonals,

@@ -9,6 +9,11 @@ const GROWTH: f64 = 1e8;
 /// that is closed off. So its round ends as soon as this share of the first residual is left.
 pub const LINKED_DROP: f64 = 1e-2;
 
+/// What f32 loses of a smooth correction counts as this share of the residual for each node along an axis.
+const DRIFT: f64 = 1e-6;
+/// Even so a round goes on to this share.
+const LEAST_DROP: f64 = 0.3;
+
 /// Follows its norms.
 pub struct Round {
     pub goal: f64,
@@ -21,6 +26,8 @@ pub struct Round {
     /// The last norm that was half of the one before it here, and the iterations since.
     mark: (f64, u64),
     patience: u64,
+    /// On a long grid, the share of the largest norm that is as far as it is meant to go.
+    short_drop: Option<f64>,
 }
 
 impl Round {
@@ -34,6 +41,15 @@ impl Round {
             end: goal,
             mark: (first, 0),
             patience,
+            short_drop: None,
+        }
+    }
+
+    /// For a [long](super::system::System::is_long) grid, with so many `nodes` along an axis.
+    pub fn along(self, nodes: f64) -> Self {
+        Self {
+            short_drop: Some((DRIFT * nodes).min(LEAST_DROP)),
+            ..self
         }
     }
 
@@ -51,6 +67,11 @@ impl Round {
         };
     }
 
+    /// Whether the last iteration is the first in a row not to have halved the norm.
+    pub fn has_just_slowed(&self) -> bool {
+        self.mark.1 == 1
+    }
+
     pub fn goes_on(&self) -> bool {
         let is_stuck = self.mark.1 >= self.patience;
         !self.is_complete() && !self.has_drifted() && self.norm < GROWTH * self.first && !is_stuck
@@ -63,9 +84,10 @@ impl Round {
     /// Whether it has cut its residual as far as a round is meant to.
     pub fn is_complete(&self) -> bool {
         self.norm <= self.end.max(DROP * self.first)
+            || (self.short_drop.is_some() && self.has_drifted())
     }
 
     pub fn has_drifted(&self) -> bool {
-        self.norm <= DROP * self.largest
+        self.norm <= self.short_drop.unwrap_or(DROP) * self.largest
     }
 }

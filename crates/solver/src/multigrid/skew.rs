@@ -38,7 +38,7 @@ impl Skew {
         if finest.form.is_symmetric || nodes_past(NONE)? == 0.0 {
             return Ok(Self::None);
         }
-        let longest = f64::from(finest.shape.grid.size.into_iter().fold(1, i32::max));
+        let longest = finest.shape.longest();
         let on_mirrors = finest.shape.nodes_on_mirrors() as f64;
         Ok(match nodes_past((SLIGHT / longest).min(MOST_SLIGHT))? {
             0.0 => Self::Slight,

@@ -6,7 +6,7 @@ use gridloom_stencil::ir::Precision;
 use super::level::{CYCLE, Name};
 use super::round::{LINKED_DROP, Round};
 use super::system::{DIRECTION, RESIDUAL, RESULT, System};
-use crate::device::multigrid::{Kind, Task};
+use super::target::Norms;
 
 /// A pocket magnifies roundings until the cycle is hardly linear, so BiCGSTAB starts afresh this often.
 const ROUND_WITH_POCKETS: u64 = 10;
@@ -17,6 +17,8 @@ const WILD: f64 = 100.0;
 const LOUDNESS: f64 = 16.0;
 /// unless that takes more than so many times the cycle's result.
 const MOST_GAIN: f64 = 1e12;
+/// In f64 it changes it by at least so many times the floor, which is half of the digits.
+const OVER_FLOOR: f64 = 1e8;
 
 const SPARE: Name = CYCLE[2];
 const SHADOW: Name = Name::Vector(4);
@@ -32,8 +34,12 @@ struct Product {
 }
 
 impl System<'_, '_> {
-    /// Runs a round. `right` is the norm of the right side.
-    pub fn stabilized(&mut self, round: &mut Round, right: f64) -> Result<()> {
+    /// Runs a round from a residual with those `norms`. `right` is the norm of the right side.
+    pub fn stabilized(&mut self, round: &mut Round, right: f64, norms: Norms) -> Result<()> {
+        let mut loud = match self.precision {
+            Precision::F32 => LOUDNESS * right,
+            Precision::F64 => self.over_floor(norms)?,
+        };
         let [v, t] = PRODUCTS;
         self.hierarchy.levels[0].make_room(self.machine, &[DIRECTION, SHADOW, v, t])?;
         self.round_began = self.iterations;
@@ -57,7 +63,7 @@ impl System<'_, '_> {
         };
         while self.has_time() && self.iterations < end {
             self.iterations += 1;
-            let Some(product) = self.probe([DIRECTION, v, SHADOW], round, right)? else {
+            let Some(product) = self.probe([DIRECTION, v, SHADOW], round, loud)? else {
                 break;
             };
             let alpha = or_none(rho / product.inner);
@@ -66,7 +72,7 @@ impl System<'_, '_> {
             if round.has_met_goal() {
                 break;
             }
-            let Some(product) = self.probe([RESIDUAL, t, RESIDUAL], round, right)? else {
+            let Some(product) = self.probe([RESIDUAL, t, RESIDUAL], round, loud)? else {
                 break;
             };
             if let Some(pace) = &mut self.pace {
@@ -80,6 +86,11 @@ impl System<'_, '_> {
             if self.is_outpaced(round)? || !round.goes_on() || or_none(beta) == 0.0 {
                 break;
             }
+            // The floor may be why. It was not known if the round began from 0.
+            if self.precision == Precision::F64 && round.has_just_slowed() {
+                let norms = self.norms_of(RESIDUAL)?;
+                loud = self.over_floor(norms)?;
+            }
             self.combine(
                 DIRECTION,
                 [(1.0, RESIDUAL), (beta, DIRECTION), (-beta * omega, v)],
@@ -89,29 +100,40 @@ impl System<'_, '_> {
         Ok(())
     }
 
+    /// How loud a probe in f64 is to be, judging the floor by a residual with those `norms`.
+    fn over_floor(&mut self, norms: Norms) -> Result<f64> {
+        Ok(OVER_FLOOR * norms.get(self.norm) / self.last_digits(norms)?)
+    }
+
     /// Tries what the cycle makes of `rhs` on the unknown. Since the stencil is linear, the fall in the residual
-    /// is the stencil times that, and goes to `out`. In f64 it stays added, and None says that it has met the goal.
+    /// is the stencil times that, and goes to `out`. None says that it has met the goal.
     ///
-    /// In f32 that fall would soon be lost in the roundings of the residual. So the result is magnified, and
-    /// the unknown is put back from a copy, for which a vector has just the room.
+    /// That fall would soon be lost in the roundings of the residual. So the result is magnified
+    /// until the fall is about as `loud` as that. In f64 it stays added, while in f32 the unknown is put back from a
+    /// copy, for which a vector has just the room.
     fn probe(
         &mut self,
         [rhs, out, with]: [Name; 3],
         round: &mut Round,
-        right: f64,
+        loud: f64,
     ) -> Result<Option<Product>> {
         (self.hierarchy).cycle(self.machine, [rhs, RESULT, SPARE], false)?;
+        let most = match self.precision {
+            Precision::F32 => MOST_GAIN,
+            // Taking more back would round the unknown by more than the result is rounded.
+            Precision::F64 => f64::from(f32::EPSILON) / f64::EPSILON,
+        };
+        let wanted = f64::max(loud / round.norm, 1.0).min(most);
+        let mut gain = libm::scalbn(0.5, libm::frexp(wanted).1);
         if self.precision == Precision::F64 {
-            self.correct(RESULT, 1.0)?;
+            self.correct(RESULT, gain)?;
             let norm = self.true_residual(out)?.get(self.norm);
             if norm <= round.goal {
                 round.norm = norm;
                 return Ok(None);
             }
-            return self.product([out, with], 1.0, 1.0).map(Some);
+            return self.product([out, with], gain, gain).map(Some);
         }
-        let wanted = (LOUDNESS * right / round.norm).clamp(1.0, MOST_GAIN);
-        let mut gain = libm::scalbn(0.5, libm::frexp(wanted).1);
         self.set_aside(false)?;
         // A field near the end of the range has no room for that.
         if !self.residual_with(out, gain)? {
@@ -143,11 +165,6 @@ impl System<'_, '_> {
 
     /// Copies an unknown in f32 to the spare vector, or if it `restores`, back.
     fn set_aside(&mut self, restores: bool) -> Result<()> {
-        self.has_changed |= restores;
-        self.hierarchy.levels[0].each(self.machine, Kind::Copy, |part, task| {
-            let (own, copy) = (self.unknown[part.slot], part.array(SPARE));
-            let (x, out) = if restores { (copy, own) } else { (own, copy) };
-            Task { x, out, ..task }
-        })
+        self.copy_unknown(1, restores, |part| part.array(SPARE))
     }
 }

@@ -148,7 +148,7 @@ impl Survey {
         let suits_aggregates = is_star && skew <= most_skew && negative == 0.0;
         let has_obstacles = has_gaps && (form.is_symmetric || is_obstructed);
         let is_porous = suits_aggregates && has_obstacles && medium::is_porous(machine, finest)?;
-        let has_three_axes = finest.shape.has_three_axes();
+        let has_three_axes = finest.shape.axes() == 3;
         // Links do in most such media, unless a mass is all that holds some pores.
         let tries_links = has_three_axes && !form.has_mass;
         let remedy = match (has_barriers, has_gaps) {

@@ -20,6 +20,12 @@ use crate::device::multigrid::{Array, Kind, Task};
 const AT_FLOOR: f64 = 4.0;
 /// A mean of up to this share of a residual does not show within a round.
 const STRAY: f64 = 1e-5;
+/// Nor may it be over this share divided by the nodes along an axis, since the cycle sums it up along that.
+const STRAY_IN_ALL: f64 = 1e-2;
+/// A grid is long with over so many nodes along an axis,
+const LONG: f64 = 1e4;
+/// unless a mass keeps corrections short, by a slack below this.
+const LOOSELY_HELD: f64 = 1e3;
 
 pub const RESIDUAL: Name = CYCLE[0];
 pub const RESULT: Name = CYCLE[1];
@@ -65,6 +71,8 @@ pub struct System<'a, 'm> {
     /// The iterations before the last round of BiCGSTAB.
     pub round_began: u64,
     pub last_target: Option<Target>,
+    /// The scaled norm of the unknown's last digits, if it has been measured since the last residual.
+    last_digit: Option<f64>,
     /// While it runs from one.
     pub second_guess: Option<(Rc<Original>, Shift)>,
 }
@@ -80,7 +88,7 @@ impl<'a, 'm> System<'a, 'm> {
         Ok(Self {
             unknown: machine.field(solve.field)?,
             residual: machine.field(solve.residual)?,
-            pace: Some(Pace::new(solve.tolerance, hierarchy.is_on_trial(solve))),
+            pace: Some(hierarchy.pace(solve, hierarchy.is_on_trial(solve))),
             machine,
             hierarchy,
             solve,
@@ -101,6 +109,7 @@ impl<'a, 'm> System<'a, 'm> {
             escalation: None,
             round_began: iterations,
             last_target: None,
+            last_digit: None,
             second_guess: None,
         })
     }
@@ -111,6 +120,18 @@ impl<'a, 'm> System<'a, 'm> {
 
     pub fn nodes(&self) -> f64 {
         self.hierarchy.levels[0].shape.nodes() as f64
+    }
+
+    /// Whether a smooth correction spans so many nodes that f32 loses its second differences. The residual then
+    /// rises far in the first iteration, and a method soon loses track of it.
+    pub fn is_long(&self) -> bool {
+        let slack = self.hierarchy.nature.slack;
+        self.longest() > LONG && (slack == 0.0 || slack > LOOSELY_HELD)
+    }
+
+    /// The nodes along the longest axis.
+    pub fn longest(&self) -> f64 {
+        self.hierarchy.levels[0].shape.longest()
     }
 
     pub fn has_time(&self) -> bool {
@@ -155,6 +176,7 @@ impl<'a, 'm> System<'a, 'm> {
     /// Has the stencil itself give the residual, puts it in `out`, and gives its norms.
     pub fn true_residual(&mut self, out: Name) -> Result<Norms> {
         self.machine.flush()?;
+        self.last_digit = None;
         (self.machine.stages).residual(std::mem::take(&mut self.has_changed))?;
         let nature = self.hierarchy.nature;
         let takes_mean = nature.is_singular && self.is_symmetric();
@@ -169,7 +191,8 @@ impl<'a, 'm> System<'a, 'm> {
         // conjugate gradients cannot cut, and on which they would diverge.
         if takes_mean && total.is_finite() {
             let before = std::mem::replace(&mut self.mean, total / nature.live);
-            if (self.mean - before).abs() > STRAY * (plain / nature.live).sqrt() {
+            let stray = STRAY.min(STRAY_IN_ALL / self.longest());
+            if (self.mean - before).abs() > stray * (plain / nature.live).sqrt() {
                 [_, scaled, ..] = measure(self)?;
             }
         }
@@ -191,14 +214,16 @@ impl<'a, 'm> System<'a, 'm> {
     }
 
     /// The change that the residual asks of the unknown, in units of its last digit. Values in obstacles do not
-    /// count. Collective, and it overwrites the result of the cycle.
+    /// count. Collective, and it may overwrite the result of the cycle.
     pub fn last_digits(&mut self, residual: Norms) -> Result<f64> {
+        if let Some(digit) = self.last_digit {
+            return Ok(residual.scaled / digit);
+        }
         let only_out = [None, None, None, None, Some(RESULT)];
         self.run(Kind::Compare, 2, [1.0 / self.unit(), 0.0, 0.0], only_out)?;
         self.machine.values()?;
-        self.run(Kind::Combine, 2, [1.0, 0.0, 0.0], [Some(RESULT); 5])?;
-        let [square, ..] = self.machine.values()?;
-        Ok(residual.scaled / (limits(self.precision).0 * square.sqrt()))
+        let digit = limits(self.precision).0 * self.norms_of(RESULT)?.plain;
+        Ok(residual.scaled / *self.last_digit.insert(digit))
     }
 
     /// By [`Self::last_digits`].
@@ -218,6 +243,12 @@ impl<'a, 'm> System<'a, 'm> {
         )?;
         let sums = self.machine.values()?;
         Ok([sums[first], sums[first + 1]])
+    }
+
+    pub fn norms_of(&mut self, vector: Name) -> Result<Norms> {
+        self.run(Kind::Combine, 4, [1.0, 0.0, 0.0], [Some(vector); 5])?;
+        let [plain, _, scaled, _] = self.machine.values()?.map(f64::sqrt);
+        Ok(Norms { plain, scaled })
     }
 
     /// `out = a + factor * b`.

@@ -126,7 +126,7 @@ impl<'a, 'c> Reader<'a, 'c> {
             limits: Limits {
                 entry: self.entry(place, Some(unknown.trim().to_owned())),
                 tolerance,
-                follows_roundings: stage.tolerance.is_none() && self.precision == Precision::F32,
+                follows_roundings: stage.tolerance.is_none(),
                 at_most: self.count(&stage.at_most, at.key("at_most"), MOST_ITERATIONS)?,
                 confirms: stage.confirm.unwrap_or(true),
             },
