@@ -78,7 +78,8 @@ def test_a_level_that_f32_swallows_ends_the_run(cpu, weight):
     exact = 1 + np.outer(*(np.sin(np.pi * np.arange(1, n + 1) / (n + 1)) for n in (70, 61)))
     problem["fields"]["e"] = {"init": exact, "boundary": AT_ONE}
     problem["update"]["solve"] += f" + {left.replace('@', 'e')}"
-    assert "precision: f64" in the_error(cpu.start(problem, status=1))
+    message = the_error(cpu.start(problem, status=1))
+    assert "cannot be confirmed" in message and "precision: f64" in message
 
 
 def test_ranks_fail_alike(cpu):

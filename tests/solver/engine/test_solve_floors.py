@@ -17,7 +17,7 @@ def plain(left, right, size, boundary=0):
     }
 
 
-def ball(term="", size=(130, 121), jump=1e7):
+def ball(term="", size=(130, 121), jump=3e6):
     problem = with_term(conduction(MEDIA["ball"], list(size)), term)
     problem["fields"]["r"]["init"] = f"if({MEDIA['ball']}, {1 / jump}, 1)"
     del problem["update"]["tolerance"]
@@ -51,6 +51,7 @@ AT_A_FLOOR = {
 }
 RODS = {
     "walls": plain("laplace(p)", "1 + x", [40009]),
+    "jumps": plain("dxb(if(abs(x - 0.45) < 0.15, 1000, 1) * dxf(p))", "1 + x", [10007]),
     "insulated": plain("laplace(p)", "x^2 - mean(x^2)", [300007], "symmetric"),
 }
 ALL = {kind: both[0] for kind, both in AT_A_FLOOR.items()} | RODS

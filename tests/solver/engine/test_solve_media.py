@@ -81,7 +81,7 @@ def test_a_stack_in_cells_that_are_short_along_its_layers_takes_twenty(cpu, stre
     ("size", "axis", "contrast", "split"),
     [
         ([150, 3], 0, 20, "2x2"),
-        pytest.param([1001], 0, 8, "4", marks=pytest.mark.gpu),
+        pytest.param([1001, 2], 0, 8, "4x1", marks=pytest.mark.gpu),
         pytest.param([300, 35, 37], 0, 8, "2x2x1", marks=pytest.mark.gpu),
         pytest.param([35, 37, 300], 2, 8, "1x2x2", marks=pytest.mark.gpu),
     ],

@@ -82,7 +82,7 @@ WALLED = "dxb((i != 9 and i != 10) * dxf(p)) + dyb((i != 10) * dyf(p))"
         (
             "grid: {size: 40000, spacing: 1 / nx}\nsteps: 1\nfields: {p: {}}\n"
             "update: {solve: laplace(p) = 1 + x, for: p, tolerance: 1e-8}",
-            ["roundings of f64", "leave it out"],
+            ["roundings of f64", "try without one"],
         ),
         (solving("laplace(p) + 3 * p = random(1)"), ["not be definite", "It was 1 after 0"]),
         (

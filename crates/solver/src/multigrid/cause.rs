@@ -23,7 +23,7 @@ impl Failure {
             Precision::F64 if self.follows_roundings => {
                 "Raise `tolerance` if fewer digits will do."
             }
-            Precision::F64 => "Raise `tolerance`, or leave it out.",
+            Precision::F64 => "Raise `tolerance`, or try without one.",
         };
         if self.is_slack() {
             return format!(
@@ -39,14 +39,15 @@ impl Failure {
         };
         let found =
             format!("The roundings of {precision} leave a residual of about {floor} on this grid");
-        match self.symptoms.is_lopsided {
-            _ if self.follows_roundings => {
-                format!("{found}, and `{unknown}` does not settle. {advice}")
-            }
-            true => format!(
+        let was_to_settle = self.follows_roundings && self.precision == Precision::F32;
+        if self.symptoms.is_lopsided && !was_to_settle {
+            return format!(
                 "{found}, since the right side lies in rows that are far smaller than others. Give all rows one scale, \
-                 as in if(held, {unknown}, hx^2 * laplace({unknown}))."
-            ),
+                 as in if(held, {unknown}, hx^2 * laplace({unknown})). {advice}"
+            );
+        }
+        match self.follows_roundings && (was_to_settle || !nature.has_obstacles) {
+            true => format!("{found}, and `{unknown}` does not settle. {advice}"),
             false => format!("{found}. {advice}"),
         }
     }

@@ -24,6 +24,8 @@ const PATIENCE: u64 = 20;
 /// end a run at a step of their choosing.
 const LEEWAY: f64 = 2.0;
 
+/// Two residuals at one floor are within this factor.
+const NEAR_FLOOR: f64 = 2.0;
 /// Roundings can swallow what a tiny weight lets through, over a range of levels. A solve then stops at the end of
 /// that range from which it has come. So does a slow one. Guesses on both sides show such a range.
 const SIGNS: [f64; 2] = [1.0, -1.0];
@@ -133,7 +135,7 @@ impl System<'_, '_> {
         let mut history = vec![];
         let outcome = self.start_over(&mut history)?;
         solved.confirming += self.iterations;
-        let was_met = history.iter().any(|&(_, own)| own <= self.solve.tolerance);
+        let was_met = history.iter().any(|&(_, own)| own <= self.enough(solved));
         Ok(match outcome {
             Ok(_) => Reach::Stricter,
             Err(_) if was_met => Reach::Tolerance,
@@ -141,11 +143,19 @@ impl System<'_, '_> {
         })
     }
 
+    /// The tolerance, or what counts for it if the solve has ended at a floor above it.
+    fn enough(&self, solved: &Solved) -> f64 {
+        match solved.residual > self.solve.tolerance {
+            true => NEAR_FLOOR * solved.residual,
+            false => self.solve.tolerance,
+        }
+    }
+
     /// A solve that stalls may leave the field worse than it was, and is then taken back.
     fn solve_further(&mut self, solved: &mut Solved) -> Result<Reach> {
         let original = self.keep_original()?;
         let reach = self.solve_strictly(solved)?;
-        let Some(residual) = self.residual_if_within()? else {
+        let Some(residual) = self.residual_if_within(self.enough(solved))? else {
             self.restore(&original)?;
             return Ok(Reach::Tolerance);
         };
@@ -153,14 +163,14 @@ impl System<'_, '_> {
         Ok(reach)
     }
 
-    fn residual_if_within(&mut self) -> Result<Option<f64>> {
+    fn residual_if_within(&mut self, tolerance: f64) -> Result<Option<f64>> {
         if self.hierarchy.nature.is_singular {
             self.centre()?;
         }
         let Some(mut target) = self.last_target else {
             return Ok(None);
         };
-        target.tolerance = self.solve.tolerance;
+        target.tolerance = tolerance;
         let [norms, _] = self.look()?;
         let is_met = self.meets(&target, norms, true)?;
         Ok(is_met.then_some(target.relative(norms).plain))

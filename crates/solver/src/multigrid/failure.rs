@@ -22,6 +22,8 @@ pub enum Fault {
     Stalled,
     Diverged,
     Unfinished,
+    /// It has ended with this residual, but see [`super::runaway`].
+    Runaway(f64),
     /// It meets the tolerance, but no second guess comes back to a field that does.
     Unconfirmed(Disagreement),
 }
@@ -52,7 +54,11 @@ impl Failure {
     pub(super) fn may_be_of_scaling(&self) -> Option<u64> {
         let is_final = matches!(
             self.fault,
-            Fault::Obstacle(_) | Fault::Mean(_) | Fault::Unfinished | Fault::Unconfirmed(_)
+            Fault::Obstacle(_)
+                | Fault::Mean(_)
+                | Fault::Unfinished
+                | Fault::Runaway(_)
+                | Fault::Unconfirmed(_)
         );
         let spent = self.history.last().map_or(0, |&(iterations, _)| iterations);
         (self.nature.scaling != Scaling::Written && !is_final).then_some(spent)
@@ -91,6 +97,7 @@ impl Failure {
             }
             Fault::Mean(share) => return self.unbalanced(&unmet(share), unknown),
             Fault::Unconfirmed(found) => return self.unconfirmed(found, unknown),
+            Fault::Runaway(residual) => return self.runaway(residual, unknown),
             Fault::Stalled => "has stalled",
             Fault::Diverged => "has diverged",
             Fault::Unfinished => "has not converged",
@@ -141,6 +148,25 @@ impl Failure {
         };
         format!(
             "has no solution: it is singular, since no boundary fixes `{unknown}`, and {what}\n{unmet}. {advice}{mirrors}"
+        )
+    }
+
+    fn runaway(&self, residual: f64, unknown: &str) -> String {
+        let cause = match self.nature.has_obstacles {
+            true => "Look for a region that obstacles close off and whose sources do not balance",
+            false => {
+                "The stencil may be singular, and its right side may have a part that no solution meets"
+            }
+        };
+        let roundings = match self.precision {
+            Precision::F32 => " If there is none, try `precision: f64`.",
+            Precision::F64 => "",
+        };
+        format!(
+            "has run away: the residual is {}, and the tolerance is {}, but most of `{unknown}` is a part that the stencil hardly acts on\n\
+             {cause}.{roundings}",
+            number(residual, 3),
+            number(self.tolerance, 3),
         )
     }
 

@@ -61,15 +61,22 @@ impl System<'_, '_> {
             Precision::F32 => target.tolerance,
             Precision::F64 => LEEWAY * target.tolerance,
         };
-        Ok(match finishes.before.take() {
-            _ if !self.demands.finishes || (are_met && !self.goes_further()) => are_met,
-            _ if are_met => finishes.has_run || !self.has_time() || self.aim(target).is_met(norms),
+        let before = finishes.before.take();
+        if are_met && self.goes_further() {
+            return Ok(finishes.has_run || !self.has_time() || self.aim(target).is_met(norms));
+        }
+        if are_met || !self.demands.finishes {
+            return Ok(are_met);
+        }
+        Ok(match before {
             // The largest rows can be at their floor while the others are not.
             _ if finishes.has_met_goal && self.is_near(target, norms) => {
                 !is_falling || self.is_at_floor(norms)?
             }
-            Some(before) => self.is_at_floor(norms)? && self.share_apart(&before)? <= settled,
-            None => false,
+            Some(before) if self.may_settle(target, norms) => {
+                self.is_at_floor(norms)? && self.share_apart(&before)? <= settled
+            }
+            _ => false,
         })
     }
 
@@ -89,7 +96,7 @@ impl System<'_, '_> {
         if !(self.demands.finishes && is_likely && self.is_at_floor(norms)?) {
             return Ok(None);
         }
-        if !self.is_near(target, norms) {
+        if !self.is_near(target, norms) && self.may_settle(target, norms) {
             // A change of the mean is no move. The residual stays as it is, but for roundings.
             if self.hierarchy.nature.is_singular && !self.goes_further() {
                 self.centre()?;
@@ -102,6 +109,13 @@ impl System<'_, '_> {
     /// Whether a floor there is too low to have harmed the field, which then needs no copy.
     fn is_near(&self, target: &Target, norms: Norms) -> bool {
         self.precision == Precision::F64 && target.distance(norms) <= LEEWAY * target.tolerance
+    }
+
+    /// Whether a field with that residual may be judged by how far it moves. A region that obstacles close off may
+    /// have a level that dwarfs all moves elsewhere. But in f32 most solves beside obstacles have no other way to end.
+    fn may_settle(&self, target: &Target, norms: Norms) -> bool {
+        self.precision == Precision::F32
+            || (!self.hierarchy.nature.has_obstacles && target.distance(norms) < 1.0)
     }
 
     /// That of a finish.

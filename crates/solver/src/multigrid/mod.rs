@@ -28,6 +28,7 @@
 //! | `right_side` | Its size, and whether it can be met |
 //! | `scaling` | Back from a balanced system to the one that was written |
 //! | `target` | How small the residual must be. Pure |
+//! | `runaway` | Whether a level has grown without bound |
 //! | `doubt` | Whether a field that meets that may yet be wrong, and `confirmation` whether it is, from a `second_guess` |
 //! | `iteration` | When to stop, with `progress` whether it stalls, and `finish` how at a floor |
 //! | `solver` | All that in order |
@@ -61,6 +62,7 @@ mod remedies;
 mod right_side;
 mod round;
 mod routes;
+mod runaway;
 mod scaling;
 mod second_guess;
 mod skew;

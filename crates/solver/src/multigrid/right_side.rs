@@ -142,7 +142,7 @@ impl System<'_, '_> {
         let (least, root) = (limits(self.precision).1, self.nodes().sqrt());
         let floor = least * self.scale * root * UNDERFLOW.plain;
         // The tests for a solution and for a floor trust the balanced rows, which must then have their digits.
-        let is_tested = nature.is_singular || right.dead > 0.0 || self.demands.finishes;
+        let is_tested = nature.is_singular || right.dead > 0.0 || self.goes_further();
         if self.is_scaled() && is_tested && tolerance * right.norms.plain < floor {
             return Ok(Err(Fault::Range));
         }

@@ -95,6 +95,11 @@ fn attempt(
     if let Ok(first) = outcome {
         outcome = system.confirm(first)?;
     }
+    if let Ok(solved) = outcome
+        && system.has_run_away(&solved)?
+    {
+        outcome = Err(Fault::Runaway(solved.residual));
+    }
     let fault = match outcome {
         Ok(solved) => return Ok(Ok(solved)),
         Err(fault) => fault,
