@@ -72,6 +72,31 @@ def test_a_closed_region_with_no_source_may_have_a_high_level(cpu, kind, precisi
     assert error < {"f32": 1e-3, "f64": 1e-6}[precision] * np.abs(expected[is_open]).max()
 
 
+def test_the_values_in_an_obstacle_may_drive_a_field_far_above_its_source(cpu):
+    problem = sealed("k * laplace(p)", "k * (x - 0.5)", [64, 64], "f32", inside=f"1 - ({DISC})")
+    problem["fields"]["p"] = {"boundary": "symmetric", "init": f"300 * ({DISC})"}
+    expected = cpu.solve(problem | {"precision": "f64"}).arrays["p"]
+    np.testing.assert_allclose(cpu.solve(problem).arrays["p"], expected, 1e-5)
+
+
+@pytest.mark.parametrize("precision", ["f32", "f64"])
+def test_a_flow_around_an_obstacle_may_have_a_loose_tolerance(cpu, precision):
+    """It does little work on its field, and each guess leaves a smooth residual."""
+    faces = "dxb(k * k[1, 0] * dxf(p)) + dyb(k * k[0, 1] * dyf(p))"
+    left, right = f"{faces} - 100 * k * k[-1, 0] * dxb(p)", "k * sin(9 * x + step)"
+    problem = sealed(left, right, [48, 48], precision, inside=f"1 - ({DISC})") | {"steps": 20}
+    problem["update"]["tolerance"] = 1e-2
+    assert cpu.solve(problem).record["solves"][0]["residual"] <= 1e-2
+
+
+@pytest.mark.parametrize("k", ["1 + x", f"1 - ({DISC})"], ids=["smooth", "an obstacle"])
+def test_a_field_that_underflows_has_not_run_away(cpu, k):
+    left = "p - 0.1 * (dxb(k * k[1, 0] * dxf(p)) + dyb(k * k[0, 1] * dyf(p)))"
+    problem = sealed(left, "p", [33, 31], "f32", inside=k, guess=f"1 - ({DISC})") | {"steps": 200}
+    problem["fields"]["p"]["boundary"] = 0
+    assert np.abs(cpu.solve(problem).arrays["p"]).max() < 1e-40
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("precision", HIDDEN)
 def test_a_gpu_tells_alike(cpu, gpu, precision):

@@ -145,8 +145,8 @@ impl System<'_, '_> {
 
     /// The tolerance, or what counts for it if the solve has ended at a floor above it.
     fn enough(&self, solved: &Solved) -> f64 {
-        match solved.residual > self.solve.tolerance {
-            true => NEAR_FLOOR * solved.residual,
+        match solved.is_at_floor {
+            true => self.solve.tolerance.max(NEAR_FLOOR * solved.residual),
             false => self.solve.tolerance,
         }
     }

@@ -159,11 +159,11 @@ impl Failure {
             }
         };
         let roundings = match self.precision {
-            Precision::F32 => " If there is none, try `precision: f64`.",
+            Precision::F32 => " Roundings alone can do that: try `precision: f64`.",
             Precision::F64 => "",
         };
         format!(
-            "has run away: the residual is {}, and the tolerance is {}, but most of `{unknown}` is a part that the stencil hardly acts on\n\
+            "has run away: the residual is {}, and the tolerance is {}, but `{unknown}` has grown to a level that the stencil hardly acts on\n\
              {cause}.{roundings}",
             number(residual, 3),
             number(self.tolerance, 3),

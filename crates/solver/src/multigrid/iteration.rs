@@ -51,6 +51,7 @@ impl System<'_, '_> {
         Solved {
             iterations: self.iterations,
             residual,
+            is_at_floor: false,
             confirming: 0,
         }
     }
@@ -94,7 +95,10 @@ impl System<'_, '_> {
                 continue;
             }
             if is_over || (iterations > 0 && self.is_back()?) {
-                return Ok(Ok(self.solved(target.relative(norms).plain)));
+                return Ok(Ok(Solved {
+                    is_at_floor: !are_met,
+                    ..self.solved(target.relative(norms).plain)
+                }));
             }
             progress.note(distance, history);
             history.push((iterations, distance));

@@ -7,6 +7,7 @@
 use anyhow::Result;
 use gridloom_stencil::ir::Term;
 
+use super::level::{CYCLE, Name};
 use super::solver::Solved;
 use super::system::{RESIDUAL, System};
 use crate::device::multigrid::Kind;
@@ -15,30 +16,50 @@ use crate::device::multigrid::Kind;
 const MOST_SHARE: f64 = 0.5;
 /// A residual that meets the tolerance is suspect only if its cosine with the field is over this.
 const ALIGNED: f64 = 0.03;
+/// A flow does little work too. So the field must also be so many times larger than diffusion alone could make it.
+const SWOLLEN: f64 = 10.0;
+
+const RIGHT_SIDE: Name = CYCLE[2];
 
 impl System<'_, '_> {
-    /// After a solve has ended well, with its last residual. Collective, and it overwrites that.
+    /// After a solve has ended well, with its last residual. Collective.
     pub fn has_run_away(&mut self, solved: &Solved) -> Result<bool> {
         let nature = self.hierarchy.nature;
-        let is_at_floor = solved.residual > self.solve.tolerance;
         let is_plain = nature.is_uniform && self.is_symmetric() && !nature.has_negative_mass;
-        let may_have = nature.has_obstacles || (is_at_floor && !is_plain);
-        if solved.residual == 0.0 || !may_have {
+        let may_have = match solved.is_at_floor {
+            true => nature.has_obstacles || !is_plain,
+            // Any more is the end of a field that underflows.
+            false => nature.has_obstacles && solved.residual <= self.solve.tolerance,
+        };
+        let Some(target) = self.last_target.filter(|_| may_have) else {
+            return Ok(false);
+        };
+        let [size, with_residual] = self.measure_unknown(RESIDUAL)?;
+        if size <= SWOLLEN * self.longest().powi(2) * target.right.scaled {
             return Ok(false);
         }
-        let [size, with_residual] = self.measure_unknown()?;
         let most = size * self.norms_of(RESIDUAL)?.plain;
-        if !is_at_floor && with_residual.abs() <= ALIGNED * most {
+        if !solved.is_at_floor && with_residual.abs() <= ALIGNED * most {
             return Ok(false);
         }
-        self.machine.give(Term::RightSide)?;
-        let vectors = [None, None, None, None, Some(RESIDUAL)];
-        self.run(Kind::Residual, 2, [self.scale, 0.0, self.offset], vectors)?;
-        // With none, only the values in obstacles drive the field.
-        let has_right_side = self.machine.values()?[0] > 0.0;
-        let [_, with_right_side] = self.measure_unknown()?;
         // The residual's own roundings could hide so much.
         let unmet = with_residual.abs() + f64::from(f32::EPSILON) * most;
-        Ok(has_right_side && unmet > MOST_SHARE * (with_right_side - with_residual).abs())
+        let is_idle = |system: &mut Self| -> Result<bool> {
+            let [_, with_right_side] = system.measure_unknown(RIGHT_SIDE)?;
+            Ok(unmet > MOST_SHARE * (with_right_side - with_residual).abs())
+        };
+        self.machine.give(Term::RightSide)?;
+        let vectors = [None, None, None, None, Some(RIGHT_SIDE)];
+        self.run(Kind::Residual, 2, [self.scale, 0.0, self.offset], vectors)?;
+        self.machine.values()?;
+        if !is_idle(self)? {
+            return Ok(false);
+        }
+        // Values in obstacles may drive the field too. It takes a copy to count them.
+        let original = self.keep_original()?;
+        self.clear()?;
+        self.true_residual(RIGHT_SIDE)?;
+        self.restore(&original)?;
+        is_idle(self)
     }
 }

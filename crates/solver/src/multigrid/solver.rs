@@ -17,6 +17,8 @@ pub struct Solved {
     pub iterations: u64,
     /// Its norm over the right side's.
     pub residual: f64,
+    /// Whether it has ended there, short of its tolerance.
+    pub is_at_floor: bool,
     /// The further iterations of [`super::confirmation`].
     pub confirming: u64,
 }

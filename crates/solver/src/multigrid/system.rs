@@ -219,17 +219,17 @@ impl<'a, 'm> System<'a, 'm> {
         if let Some(digit) = self.last_digit {
             return Ok(residual.scaled / digit);
         }
-        let digit = limits(self.precision).0 * self.measure_unknown()?[0];
+        let digit = limits(self.precision).0 * self.measure_unknown(RESULT)?[0];
         Ok(residual.scaled / *self.last_digit.insert(digit))
     }
 
-    /// The norm of the unknown outside obstacles, and its product with the residual. It overwrites the result of
+    /// The norm of the unknown outside obstacles, and its product `with` a vector. It overwrites the result of
     /// the cycle.
-    pub fn measure_unknown(&mut self) -> Result<[f64; 2]> {
+    pub fn measure_unknown(&mut self, with: Name) -> Result<[f64; 2]> {
         let only_out = [None, None, None, None, Some(RESULT)];
         self.run(Kind::Compare, 2, [1.0 / self.unit(), 0.0, 0.0], only_out)?;
         self.machine.values()?;
-        let vectors = [RESULT, RESULT, RESULT, RESIDUAL, RESULT].map(Some);
+        let vectors = [RESULT, RESULT, RESULT, with, RESULT].map(Some);
         self.run(Kind::Combine, 2, [1.0, 0.0, 0.0], vectors)?;
         let [square, product, ..] = self.machine.values()?;
         Ok([square.sqrt(), product])
