@@ -72,6 +72,16 @@ def test_a_closed_region_with_no_source_may_have_a_high_level(cpu, kind, precisi
     assert error < {"f32": 1e-3, "f64": 1e-6}[precision] * np.abs(expected[is_open]).max()
 
 
+@pytest.mark.parametrize(
+    ("precision", "keys"), [("f32", {}), ("f64", {"tolerance": 1e-3})], ids=str
+)
+def test_a_level_that_the_guess_brings_has_not_run_away(cpu, precision, keys):
+    left = f"{SEALED} - 20 * (k == k[-1, 0]) * dxb(p)"
+    problem = sealed(left, "1 - k", [40, 40], precision, guess=f"1e4 * ({DISC})")
+    problem["update"] |= keys
+    np.testing.assert_allclose(cpu.solve(problem).arrays["p"][20, 20], 1e4, 1e-2)
+
+
 def test_the_values_in_an_obstacle_may_drive_a_field_far_above_its_source(cpu):
     problem = sealed("k * laplace(p)", "k * (x - 0.5)", [64, 64], "f32", inside=f"1 - ({DISC})")
     problem["fields"]["p"] = {"boundary": "symmetric", "init": f"300 * ({DISC})"}

@@ -81,6 +81,7 @@ impl System<'_, '_> {
         let is_singular = self.hierarchy.nature.is_singular;
         let (mut progress, mut finishes) = (Progress::new(self.is_long()), Finishes::default());
         let (mut is_centred, [mut norms, mut balanced]) = (!is_singular, self.first_look(target)?);
+        self.note_guess()?;
         loop {
             let (iterations, distance) = (self.iterations, target.distance(norms));
             let is_falling = progress.is_falling(distance);

@@ -18,11 +18,30 @@ const MOST_SHARE: f64 = 0.5;
 const ALIGNED: f64 = 0.03;
 /// A flow does little work too. So the field must also be so many times larger than diffusion alone could make it.
 const SWOLLEN: f64 = 10.0;
+/// And so many times larger than its guess, where that is noted.
+const GROWN: f64 = 2.0;
+/// Where it takes the values in obstacles to explain the field, roundings leave far less than this share.
+const MOST_IF_DRIVEN: f64 = 1e-3;
 
 const RIGHT_SIDE: Name = CYCLE[2];
 
 impl System<'_, '_> {
-    /// After a solve has ended well, with its last residual. Collective.
+    /// Before the first iteration. Without symmetry the residual of a closed region need not add up to 0, so a level
+    /// that the guess has put there could pass for one that has run away.
+    pub fn note_guess(&mut self) -> Result<()> {
+        let nature = self.hierarchy.nature;
+        let may_mislead = !self.is_symmetric() || nature.scales_columns;
+        let is_first = self.iterations == 0 && self.guess.is_none();
+        // What an earlier attempt has left may have run away already.
+        self.guess.get_or_insert(0.0);
+        if is_first && nature.has_obstacles && may_mislead {
+            self.guess = Some(self.measure_unknown(CYCLE[1])?[0] * self.unit());
+        }
+        Ok(())
+    }
+
+    /// After a solve has ended well, with its last residual. Collective, and it overwrites the vectors of the cycle
+    /// and the auxiliary field.
     pub fn has_run_away(&mut self, solved: &Solved) -> Result<bool> {
         let nature = self.hierarchy.nature;
         let is_plain = nature.is_uniform && self.is_symmetric() && !nature.has_negative_mass;
@@ -35,7 +54,9 @@ impl System<'_, '_> {
             return Ok(false);
         };
         let [size, with_residual] = self.measure_unknown(RESIDUAL)?;
-        if size <= SWOLLEN * self.longest().powi(2) * target.right.scaled {
+        let of_guess = self.guess.unwrap_or(0.0) / self.unit();
+        let of_diffusion = SWOLLEN * self.longest().powi(2) * target.right.scaled;
+        if size <= of_diffusion.max(GROWN * of_guess) {
             return Ok(false);
         }
         let most = size * self.norms_of(RESIDUAL)?.plain;
@@ -44,15 +65,15 @@ impl System<'_, '_> {
         }
         // The residual's own roundings could hide so much.
         let unmet = with_residual.abs() + f64::from(f32::EPSILON) * most;
-        let is_idle = |system: &mut Self| -> Result<bool> {
+        let is_idle = |system: &mut Self, share: f64| -> Result<bool> {
             let [_, with_right_side] = system.measure_unknown(RIGHT_SIDE)?;
-            Ok(unmet > MOST_SHARE * (with_right_side - with_residual).abs())
+            Ok(unmet > share * (with_right_side - with_residual).abs())
         };
         self.machine.give(Term::RightSide)?;
         let vectors = [None, None, None, None, Some(RIGHT_SIDE)];
         self.run(Kind::Residual, 2, [self.scale, 0.0, self.offset], vectors)?;
         self.machine.values()?;
-        if !is_idle(self)? {
+        if !is_idle(self, MOST_SHARE)? {
             return Ok(false);
         }
         // Values in obstacles may drive the field too. It takes a copy to count them.
@@ -60,6 +81,6 @@ impl System<'_, '_> {
         self.clear()?;
         self.true_residual(RIGHT_SIDE)?;
         self.restore(&original)?;
-        is_idle(self)
+        is_idle(self, MOST_IF_DRIVEN)
     }
 }

@@ -71,6 +71,8 @@ pub struct System<'a, 'm> {
     /// The iterations before the last round of BiCGSTAB.
     pub round_began: u64,
     pub last_target: Option<Target>,
+    /// The norm of the first guess in the unknown's own unit, or 0 if [`super::runaway`] has no need of it.
+    pub guess: Option<f64>,
     /// The scaled norm of the unknown's last digits, if it has been measured since the last residual.
     last_digit: Option<f64>,
     /// While it runs from one.
@@ -109,6 +111,7 @@ impl<'a, 'm> System<'a, 'm> {
             escalation: None,
             round_began: iterations,
             last_target: None,
+            guess: None,
             last_digit: None,
             second_guess: None,
         })
@@ -123,10 +126,12 @@ impl<'a, 'm> System<'a, 'm> {
     }
 
     /// Whether a smooth correction spans so many nodes that f32 loses its second differences. The residual then
-    /// rises far in the first iteration, and a method soon loses track of it.
+    /// rises far in the first iteration, and a method soon loses track of it. An unknown in f32 has no such differences to keep.
     pub fn is_long(&self) -> bool {
         let slack = self.hierarchy.nature.slack;
-        self.longest() > LONG && (slack == 0.0 || slack > LOOSELY_HELD)
+        self.precision == Precision::F64
+            && self.longest() > LONG
+            && (slack == 0.0 || slack > LOOSELY_HELD)
     }
 
     /// The nodes along the longest axis.
