@@ -1,4 +1,4 @@
-"""The stage `solve` in a closed region whose sources do not balance, so that its level runs away."""
+"""The stage `solve` in a closed region whose sources do not balance, so its level runs away."""
 
 import numpy as np
 import pytest
@@ -73,13 +73,18 @@ def test_a_closed_region_with_no_source_may_have_a_high_level(cpu, kind, precisi
 
 
 @pytest.mark.parametrize(
-    ("precision", "keys"), [("f32", {}), ("f64", {"tolerance": 1e-3})], ids=str
+    ("precision", "level", "keys"), [("f32", 300, {}), ("f64", 1e4, {"tolerance": 1e-3})], ids=str
 )
-def test_a_level_that_the_guess_brings_has_not_run_away(cpu, precision, keys):
+def test_a_level_that_the_guess_brings_has_not_run_away(cpu, precision, level, keys):
     left = f"{SEALED} - 20 * (k == k[-1, 0]) * dxb(p)"
-    problem = sealed(left, "1 - k", [40, 40], precision, guess=f"1e4 * ({DISC})")
+    problem = sealed(left, "1 - k", [40, 40], precision, guess=f"{level} * ({DISC})")
     problem["update"] |= keys
-    np.testing.assert_allclose(cpu.solve(problem).arrays["p"][20, 20], 1e4, 1e-2)
+    np.testing.assert_allclose(cpu.solve(problem).arrays["p"][20, 20], level, 1e-2)
+
+
+def test_such_a_level_does_not_excuse_any_residual(cpu):
+    problem = sealed(LEFT["a flow"], "1 - k + 0.1 * k", [44, 41], "f32", guess=f"1e8 * ({DISC})")
+    assert "has run away" in the_error(cpu.start(problem, status=1))
 
 
 def test_the_values_in_an_obstacle_may_drive_a_field_far_above_its_source(cpu):

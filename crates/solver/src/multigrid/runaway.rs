@@ -18,16 +18,19 @@ const MOST_SHARE: f64 = 0.5;
 const ALIGNED: f64 = 0.03;
 /// A flow does little work too. So the field must also be so many times larger than diffusion alone could make it.
 const SWOLLEN: f64 = 10.0;
-/// And so many times larger than its guess, where that is noted.
+/// And so many times larger than its guess, where that is noted,
 const GROWN: f64 = 2.0;
-/// Where it takes the values in obstacles to explain the field, roundings leave far less than this share.
+/// unless the level leaves so large a residual that it may hide the error of other regions.
+const HIDING: f64 = 0.1;
+/// Where it takes the values in obstacles to explain the field, a solution leaves far less than this share.
 const MOST_IF_DRIVEN: f64 = 1e-3;
 
 const RIGHT_SIDE: Name = CYCLE[2];
 
 impl System<'_, '_> {
-    /// Before the first iteration. Without symmetry the residual of a closed region need not add up to 0, so a level
-    /// that the guess has put there could pass for one that has run away.
+    /// Without symmetry, or with a factor of the columns, the residual of a closed region need not add up to 0. So a
+    /// level that the guess has put there could pass for one that has run away. Only the first call notes anything.
+    /// Collective, and it overwrites the result of the cycle.
     pub fn note_guess(&mut self) -> Result<()> {
         let nature = self.hierarchy.nature;
         let may_mislead = !self.is_symmetric() || nature.scales_columns;
@@ -54,7 +57,8 @@ impl System<'_, '_> {
             return Ok(false);
         };
         let [size, with_residual] = self.measure_unknown(RESIDUAL)?;
-        let of_guess = self.guess.unwrap_or(0.0) / self.unit();
+        let guess = self.guess.filter(|_| solved.residual < HIDING);
+        let of_guess = guess.unwrap_or(0.0) / self.unit();
         let of_diffusion = SWOLLEN * self.longest().powi(2) * target.right.scaled;
         if size <= of_diffusion.max(GROWN * of_guess) {
             return Ok(false);

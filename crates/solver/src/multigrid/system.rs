@@ -71,7 +71,7 @@ pub struct System<'a, 'm> {
     /// The iterations before the last round of BiCGSTAB.
     pub round_began: u64,
     pub last_target: Option<Target>,
-    /// The norm of the first guess in the unknown's own unit, or 0 if [`super::runaway`] has no need of it.
+    /// The norm of the first guess in the unknown's own unit, once [`Self::note_guess`] has run. 0 if it does not count.
     pub guess: Option<f64>,
     /// The scaled norm of the unknown's last digits, if it has been measured since the last residual.
     last_digit: Option<f64>,
@@ -126,7 +126,8 @@ impl<'a, 'm> System<'a, 'm> {
     }
 
     /// Whether a smooth correction spans so many nodes that f32 loses its second differences. The residual then
-    /// rises far in the first iteration, and a method soon loses track of it. An unknown in f32 has no such differences to keep.
+    /// rises far in the first iteration, and a method soon loses track of it. Not for an unknown in f32, whose floor
+    /// is then so high that short rounds would not see a source below it.
     pub fn is_long(&self) -> bool {
         let slack = self.hierarchy.nature.slack;
         self.precision == Precision::F64
